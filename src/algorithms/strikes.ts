@@ -6,6 +6,10 @@ function forgottenAt(state: State): number {
   return state.used > 0 || state.extra > 0 ? Math.max(state.at, state.bannedUntil) + DAY_MS : 0;
 }
 
+export function earnsStrike(check: Check, refusedBy: Check, waitMs: number): boolean {
+  return refusedBy.blameless !== true && waitMs > (check.patienceMs ?? 0);
+}
+
 function strike(state: State, check: Check, now: number, windowMs: number): void {
   if (now < state.bannedUntil) return;
   if (state.used === 0 || now >= state.at + windowMs) {
@@ -40,7 +44,10 @@ const strikes: Algorithm = {
   charge: (state, check, now) => strike(state, check, now, check.windowMs),
   refund: () => {},
   clearAt: forgottenAt,
-  onRefusal: (state, check, now, refusedBy) => strike(state, check, now, refusedBy.windowMs),
+
+  onRefusal: (state, check, now, refusedBy, waitMs) => {
+    if (earnsStrike(check, refusedBy, waitMs)) strike(state, check, now, refusedBy.windowMs);
+  },
 };
 
 export default strikes;

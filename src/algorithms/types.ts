@@ -10,6 +10,8 @@ export interface State {
   /** A log's entries, oldest first, as pairs of time and cost. On Redis they load on demand, hence `size`. */
   entries: number[];
   size: number;
+  /** Not stored: the whole units left after the latest request. Negative if more than the capacity is owed. */
+  free: number;
   /** Not stored: how long this rule asked the latest request to wait. 0 if it had no objection. */
   waitMs: number;
   /** Not stored: whether the store has something to save. */
@@ -26,6 +28,8 @@ export interface Check {
   cost: number;
   /** Its objection is reported, but does not refuse the request. */
   shadow?: boolean;
+  /** Its refusal earns no strike. */
+  blameless?: boolean;
   /** A calendar's period boundaries around now, or the lengths of successive bans. */
   steps?: number[];
   /** For a refund or a late charge: when the request was admitted. */
@@ -38,13 +42,16 @@ export interface Check {
   patienceMs?: number;
 }
 
-/** Pure arithmetic over a state. `now` is whole epoch milliseconds, and may be earlier than the last call's. */
+/**
+ * Pure arithmetic over a state. `now` is whole epoch milliseconds, and may be earlier than the last call's.
+ * @noSelf
+ */
 export interface Algorithm {
   /** Also the name of its file, by which the Redis script finds it. */
   name: string;
   /** Whether it uses `state.entries`. */
   keepsLog?: boolean;
-  /** Lets time pass, and returns the whole units that are free now. Negative if more than the capacity is owed. */
+  /** Lets time pass, and returns the whole units that are free now. */
   advance: (state: State, check: Check, now: number) => number;
   /** The earliest time at which `check.cost` fits. Asked only when it does not fit now, and is within the capacity. */
   fitsAt: (state: State, check: Check, now: number) => number;
@@ -56,6 +63,6 @@ export interface Algorithm {
   clearAt: (state: State, check: Check) => number;
   /** How long to hold the request that was just charged. */
   holdMs?: (state: State, check: Check) => number;
-  /** Hears that `refusedBy` refused the request. */
-  onRefusal?: (state: State, check: Check, now: number, refusedBy: Check) => void;
+  /** Hears that `refusedBy` refused the request, and asked it to wait `waitMs`. */
+  onRefusal?: (state: State, check: Check, now: number, refusedBy: Check, waitMs: number) => void;
 }

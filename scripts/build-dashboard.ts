@@ -1,0 +1,1 @@
+// Puts the dashboard's assets into dist.

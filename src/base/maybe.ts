@@ -1,0 +1,30 @@
+/** A result that is there at once when it can be: a request that is counted in the process never waits a turn. */
+export type Maybe<T> = T | Promise<T>;
+
+export function after<T, U>(value: Maybe<T>, next: (value: T) => Maybe<U>): Maybe<U> {
+  return value instanceof Promise ? value.then(next) : next(value);
+}
+
+/** Calls `compute` once for each distinct item, and waits for all the results. */
+export function mapDistinct<Item, Result>(items: Item[], compute: (item: Item) => Maybe<Result>): Maybe<Result[]> {
+  const results: Maybe<Result>[] = [];
+  try {
+    for (let index = 0; index < items.length; index++) {
+      const first = items.indexOf(items[index]);
+      results.push(first < index ? results[first] : compute(items[index]));
+    }
+  } catch (error) {
+    // Nobody will await those that have begun, and one of them may yet reject.
+    void Promise.allSettled(results);
+    throw error;
+  }
+  return results.some((result) => result instanceof Promise) ? Promise.all(results) : (results as Result[]);
+}
+
+/** Passes what a user's function returned to `next`. That may be any library's promise, or another realm's. */
+export function adopt<T>(result: unknown, next: (value: unknown) => T): Maybe<T> {
+  const isThenable = typeof (result as PromiseLike<unknown> | undefined)?.then === 'function';
+  return isThenable ? Promise.resolve(result).then(next) : next(result);
+}
+
+export function ignore(): void {}

@@ -1,0 +1,37 @@
+import { digest } from '../base/text';
+import { boundedId } from '../policy/client-id';
+
+// A client's id shows its kind by how it starts, so that no two kinds collide. Part of the stored format.
+//   192.0.2.1  2001:db8::/56  @unknown   an address
+//   #…                                    a credential, hashed
+//   alice                                 text from a key function
+//   =192.0.2.1                            the same, where it could pass for another kind
+//   [alice 192.0.2.1]                     the parts of an array key
+//   ~…                                    any of these that is too long, hashed
+
+const LIKE_ANOTHER_KIND = /^(?:[#=[~@]|\d+\.\d+\.\d+\.\d+$|[\da-f:.]+\/\d+$)/;
+
+export function textId(text: string): string {
+  return boundedId(LIKE_ANOTHER_KIND.test(text) ? `=${text}` : text);
+}
+
+export function headerId(header: string, value: string): string {
+  return `#${digest(`${header}:${value}`)}`;
+}
+
+/** The scheme's letter case and the spaces after it mean nothing, and a bare token is a bearer token. */
+export function authorizationId(value: string): string {
+  const gap = value.search(/[ \t]/);
+  const scheme = gap < 0 ? 'bearer' : value.slice(0, gap).toLowerCase();
+  return headerId('authorization', `${scheme} ${value.slice(gap + 1).trimStart()}`);
+}
+
+export function joinedId(parts: string[]): string {
+  const isPlain = parts.every((part) => !part.includes(' '));
+  return isPlain ? boundedId(`[${parts.join(' ')}]`) : `~${digest(`\0${JSON.stringify(parts)}`)}`;
+}
+
+/** Whether this is an id as decisions and the dashboard show it, of a kind that nobody would type for anything else. */
+export function isStoredId(text: string): boolean {
+  return /^(?:[#~][\w-]{22}|=.+|\[\S+(?: \S+)+\]|@unknown)$/.test(text);
+}

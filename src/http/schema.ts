@@ -1,0 +1,83 @@
+import { METHODS } from 'node:http';
+import * as v from 'valibot';
+import { commonEntries, type KeyPart, type Parsed, recordOf, rulesSchema } from '../policy/schema';
+import { optionsObject } from '../policy/validate';
+import * as is from '../policy/values';
+import { addressSet } from './address-set';
+import { MAX_HOPS } from './client-address';
+
+const MAX_KEY_PARTS = 8;
+
+const headerName = is.reading(
+  (value) =>
+    typeof value === 'string' && /^[\w!#$%&'*+.^`|~-]+$/.test(value.trim()) ? value.trim().toLowerCase() : undefined,
+  "use a header's name, such as 'x-api-key'",
+);
+
+const headerKey = v.pipe(
+  optionsObject({ header: headerName }),
+  v.transform((part): KeyPart => (part.header === 'authorization' ? 'auth' : part)),
+);
+const namedKey = is.orFunction(is.oneOf(['ip', 'x-forwarded-for', 'auth'], ', { header: name } or a function'));
+const keyPart = v.lazy((value) => (typeof value === 'object' && value !== null ? headerKey : namedKey));
+const key = is.oneOrMore<KeyPart>(keyPart, MAX_KEY_PARTS);
+
+const methodName = v.picklist(METHODS, 'its name must be an HTTP method, such as GET or POST');
+const methods = recordOf(methodName, is.orFalse(rulesSchema(key)), (name) => name.trim().toUpperCase());
+
+const styles = v.pipe(
+  is.oneOrMore(is.oneOf(['draft-6', 'draft-7', 'draft-8', 'legacy'], ', a list of these, or false'), 4),
+  v.transform((list) => [...new Set(list)]),
+  v.check(
+    (list) => !list.includes('draft-8') || !(list.includes('draft-6') || list.includes('draft-7')),
+    "'draft-8' gives the same headers another syntax, so it can go only with 'legacy'",
+  ),
+);
+
+const hops = is.between(0, MAX_HOPS);
+const blanketTrust = is.reading<never>(
+  () => undefined,
+  'use the number of proxies in front, or a list of their addresses',
+);
+const trustProxy = v.lazy((value) => {
+  if (typeof value === 'boolean')
+    return value
+      ? blanketTrust
+      : v.pipe(
+          v.unknown(),
+          v.transform(() => 0),
+        );
+  return typeof value === 'number' || /^\s*-?\d+\s*$/.test(typeof value === 'string' ? value : '') ? hops : addressSet;
+});
+
+const message = is.reading((value) => {
+  try {
+    return typeof value === 'string' || (typeof value === 'object' && value !== null && JSON.stringify(value))
+      ? value
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}, 'use text, an object that can be written as JSON, or a function that returns either');
+
+const entries = {
+  ...commonEntries(key),
+  methods: v.optional(methods),
+  skip: v.optional(is.userFunction),
+  trustProxy: v.optional(trustProxy),
+  ipHeader: v.optional(headerName),
+  ipv6Subnet: v.optional(is.between(1, 128), 56),
+  credentialsPerIp: v.optional(is.orFalse(is.between(1, is.MAX_COUNT)), 100),
+  allow: v.optional(addressSet),
+  deny: v.optional(addressSet),
+  count: v.optional(is.orFunction(is.oneOf(['all', 'failed', 'successful'], ' or a function')), 'all'),
+  resetOnSuccess: v.optional(is.flag, false),
+  headers: v.optional(is.orFalse(styles), 'draft-6'),
+  message: v.optional(is.orFunction(message)),
+  status: v.optional(is.between(400, 599), 429),
+  handler: v.optional(is.userFunction),
+};
+
+export type HttpSettings = Parsed<typeof entries>;
+
+export const httpSchema: v.GenericSchema<unknown, HttpSettings> = optionsObject(entries);

@@ -1,0 +1,111 @@
+import type { AlgorithmName } from '../algorithms';
+import type { Logger } from '../base/logger';
+import type { Fallback, StoreProvider } from '../stores/contract';
+
+/** **Seconds** as a number (`60`, `0.5`), or text with a unit (`'500ms'`, `'15m'`, `'1 day'`). */
+export type Duration = number | string;
+
+/** A whole number, or its digits, as they come from the environment. */
+export type Count = number | string;
+
+export type Awaitable<T> = T | PromiseLike<T>;
+
+/** Names the client. Nothing, or `''`, falls back to the address (in `createLimiter`, to the key that was given). */
+export type KeyFunction<Subject> = (subject: Subject) => Awaitable<string | number | bigint | null | undefined>;
+
+/** An ioredis `Redis` or `Cluster`, of version 5 or 6. */
+export interface RedisClient {
+  readonly status: string;
+  readonly isCluster: boolean;
+  evalsha(...args: never[]): unknown;
+}
+
+interface RuleBase<Key> {
+  /** Names the rule in headers, decisions and metrics. Default: from its settings, such as `100-per-1m`. */
+  name?: string;
+  /** Who is counted. Default: the top-level `key`, and without one the client's address. */
+  key?: Key;
+  /** Decide and report, but never refuse, delay or set headers. Default: `false`. */
+  shadow?: boolean;
+}
+
+interface Metered<Subject> {
+  /** Units allowed in each window; 0 refuses all. Default: 20. */
+  limit?: Count | ((subject: Subject) => Awaitable<Count>);
+  /** Units that one request spends. Default: 1. */
+  cost?: Count | ((subject: Subject) => Awaitable<Count>);
+}
+
+interface Windowed {
+  /** The time that `limit` applies to: **seconds** as a number, or text such as `'15m'`. Default: 60 seconds. */
+  window?: Duration;
+  /** How requests are counted. Default: `'fixed-window'`. */
+  algorithm?: AlgorithmName;
+  /** A bucket's capacity, in units. Default: `limit` for a token bucket; for a leaky one, what drains in 5 seconds. */
+  burst?: Count;
+}
+
+interface OnCalendar {
+  /** Reset at the start of each day, week (on Monday) or month, in place of a `window`. Default: none. */
+  calendar: 'day' | 'week' | 'month';
+  /** The calendar's IANA time zone, such as `'Europe/Paris'`. Default: `'UTC'`. */
+  timeZone?: string;
+}
+
+interface Concurrent {
+  /** The most requests in flight at once, across processes, in place of `limit` and `window`. Default: none. */
+  concurrency: Count;
+}
+
+type Without<T> = { [Option in keyof T]?: never };
+
+/** One limit: so many in a window, so many in a calendar period, or so many at once. */
+export type RuleOptions<Subject, Key> = RuleBase<Key> &
+  (
+    | (Metered<Subject> & Windowed & Without<OnCalendar & Concurrent>)
+    | (Metered<Subject> & OnCalendar & Without<Windowed & Concurrent>)
+    | (Concurrent & Without<Metered<Subject> & Windowed & OnCalendar>)
+  );
+
+/** A rule, `[limit, window]`, or several rules. */
+export type Rules<Subject, Key> =
+  RuleOptions<Subject, Key> | readonly [limit: Count, window: Duration] | readonly RuleOptions<Subject, Key>[];
+
+interface Settings<Subject, Key> {
+  /** Limiters with the same name and store share their counts. Default: from its settings, such as `100-per-1m`. */
+  name?: string;
+  /** Up to 16 rules, checked all or nothing, in place of `limit` and `window`. Default: the one top-level rule. */
+  rules?: readonly RuleOptions<Subject, Key>[];
+  /** The rules of each plan, which apply as well as any others. Needs `plan`. Default: none. */
+  plans?: Readonly<Record<string, Rules<Subject, Key>>>;
+  /** Picks one of `plans` by name. Default: none. */
+  plan?: (subject: Subject) => Awaitable<string | undefined>;
+  /** Bans a client `after` so many refusals in a window, `for` longer each time (seconds, or text). Default: none. */
+  ban?: { after: Count; for: Duration | readonly Duration[] };
+  /** Wait up to this long for quota rather than refuse: seconds, or text such as `'500ms'`. Default: 0. */
+  maxDelay?: Duration;
+  /** For busy keys with large limits: take quota from the store in blocks. Default: `false`. */
+  prefetch?: boolean;
+  /** Where to count: a `redis://` or `rediss://` URL, or an ioredis client. Default: in the process. */
+  redis?: string | RedisClient;
+  /** Another store, from `express-weir/flexible`, in place of `redis`. Default: none. */
+  store?: StoreProvider;
+  /** The start of every key in the store. Default: `'weir'`. */
+  prefix?: string;
+  /** While the store is down: count in the process, admit all, or answer 503. Default: `'local'`. */
+  onStoreError?: Fallback;
+  /** How long to wait for a silent store: **seconds** as a number, or text. Default: `'250ms'`. */
+  timeout?: Duration;
+  /** The most clients that the process holds for each rule. Default: 1,000,000. */
+  maxKeys?: Count;
+  /** The time in epoch milliseconds, for tests. It rules Redis too. Default: Redis' clock, or `Date.now`. */
+  clock?: () => number;
+  /** Where warnings go. Default: `console`. */
+  logger?: Logger;
+}
+
+/** The top level is shorthand for one rule, and gives `algorithm`, `key` and `cost` to the rules below it. */
+export type CommonOptions<Subject, Key> = RuleOptions<Subject, Key> & Settings<Subject, Key>;
+
+/** For `createLimiter`. Function options are given the key that was passed to `consume`. */
+export type LimiterOptions = CommonOptions<string, KeyFunction<string>>;

@@ -1,0 +1,29 @@
+const UNITS = [
+  { milliseconds: 86_400_000, short: 'd', long: 'day' },
+  { milliseconds: 3_600_000, short: 'h', long: 'hour' },
+  { milliseconds: 60_000, short: 'm', long: 'minute' },
+  { milliseconds: 1000, short: 's', long: 'second' },
+  { milliseconds: 1, short: 'ms', long: 'millisecond' },
+];
+
+// Not `ms`, which rounds: it would call 90 seconds two minutes.
+function inLargestWholeUnit(durationMs: number): { count: number; short: string; long: string } {
+  const unit = UNITS.find(({ milliseconds }) => durationMs % milliseconds === 0) as (typeof UNITS)[number];
+  return { ...unit, count: durationMs / unit.milliseconds };
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** `1m`, `90s`. Derived names hold this, and Redis keys hold those, so it must not change. */
+export function shortDuration(durationMs: number): string {
+  const { count, short } = inLargestWholeUnit(durationMs);
+  return `${count}${short}`;
+}
+
+/** What follows "per": `minute`, `90 seconds`. */
+export function perDuration(durationMs: number): string {
+  const { count, long } = inLargestWholeUnit(durationMs);
+  return count === 1 ? long : plural(count, long);
+}

@@ -1,0 +1,125 @@
+import type { Logger } from '../base/logger';
+import { ignore, type Maybe } from '../base/maybe';
+import type { Clock, Fallback, Operation, Outcome, SharedStore, Store } from './contract';
+import { Debts } from './debts';
+import { MemoryStore } from './memory/memory-store';
+import { chargedIndexes, partOf, snapshot } from './operations';
+
+const PAYMENTS_AT_ONCE = 512;
+
+export interface FailoverOptions {
+  onStoreError: Fallback;
+  maxKeys: number;
+  clock: Clock | undefined;
+  logger: Logger;
+  onDown(error: Error): void;
+  onUp(): void;
+}
+
+/**
+ * Answers from a shared store, and never fails when that does. It mirrors each answer in the process, so that in an
+ * outage a client carries on from its last known count, and it tells the store afterwards what it admitted meanwhile.
+ */
+export class FailoverStore implements Store {
+  private readonly mirror: MemoryStore;
+  private readonly debts: Debts;
+  private readonly stopWatching: () => void;
+  /** How far the shared store's clock is ahead of ours. The mirrored states are in its time. */
+  private skewMs = 0;
+  private readonly now: Clock;
+
+  constructor(
+    private readonly shared: SharedStore,
+    private readonly options: FailoverOptions,
+  ) {
+    this.now = options.clock ?? (() => Date.now() + this.skewMs);
+    this.mirror = new MemoryStore(this.now, options.maxKeys);
+    this.debts = new Debts(options.maxKeys);
+    this.stopWatching = shared.health.watch({
+      logger: options.logger,
+      onDown: options.onDown,
+      onUp: (whole) => {
+        void this.payAll();
+        if (whole) options.onUp();
+      },
+    });
+  }
+
+  run(operation: Operation): Maybe<Outcome> {
+    const { shared } = this;
+    if (!shared.health.isWhole && !operation.clients.every((client) => shared.isUp(client))) {
+      const outcome = this.runLocally(operation);
+      this.passOnLater(operation, outcome);
+      return outcome;
+    }
+    if (!this.debts.isEmpty) for (const client of operation.clients) this.pay(client);
+
+    const answer = shared.run(operation);
+    if (!(answer instanceof Promise)) return answer;
+    return answer.then(
+      (outcome) => {
+        this.skewMs = outcome.now - Date.now();
+        if (this.options.onStoreError === 'local') this.mirror.copy(operation, outcome);
+        return outcome;
+      },
+      () => {
+        const outcome = this.runLocally(operation);
+        // The shared store has taken on any other step, and will deliver it.
+        if (operation.step === 'consume') this.passOnLater(operation, outcome);
+        return snapshot(operation, outcome);
+      },
+    );
+  }
+
+  async clear(): Promise<void> {
+    this.debts.clear();
+    await this.mirror.clear();
+    await this.shared.clear();
+  }
+
+  async close(): Promise<void> {
+    await this.payAll();
+    this.stopWatching();
+    await this.shared.close();
+  }
+
+  private runLocally(operation: Operation): Outcome {
+    const fallback = this.options.onStoreError;
+    const outcome = this.mirror.run(fallback === 'local' ? operation : { ...operation, step: 'peek' });
+    outcome.fallback = fallback;
+    return outcome;
+  }
+
+  /** Sees that what was done locally reaches the shared store in the end. */
+  private passOnLater(operation: Operation, outcome: Outcome): void {
+    const { step, checks, clients } = operation;
+    if (step === 'peek') return;
+    if (outcome.fallback === 'local' && (step === 'consume' || step === 'charge')) {
+      for (const i of chargedIndexes(operation, outcome)) {
+        this.debts.add(clients[i], checks[i], outcome.states[i], outcome.now);
+      }
+    } else if (step !== 'consume') {
+      if (step === 'reset') for (const [i, check] of checks.entries()) this.debts.forgive(clients[i], check.counter);
+      const unmet = [...checks.keys()].filter((i) => step !== 'refund' || !this.debts.refund(clients[i], checks[i]));
+      if (unmet.length > 0) void this.send(partOf(operation, unmet));
+    }
+  }
+
+  private pay(client: string): Promise<unknown>[] {
+    return this.debts.collect(client, this.now()).map((charge) => this.send(charge));
+  }
+
+  /** A few at a time, so that requests do not queue behind a long outage's debts. */
+  private async payAll(): Promise<void> {
+    const payments: Promise<unknown>[] = [];
+    for (const client of this.debts.clients()) {
+      if (this.shared.isUp(client)) for (const payment of this.pay(client)) payments.push(payment);
+      if (payments.length >= PAYMENTS_AT_ONCE) await Promise.all(payments.splice(0));
+    }
+    await Promise.all(payments);
+  }
+
+  private send(operation: Operation): Promise<unknown> {
+    return Promise.resolve(this.shared.run(operation)).catch(ignore);
+  }
+}

@@ -1,0 +1,54 @@
+import type { State } from '../algorithms/types';
+import type { Operation, Outcome, StoreCheck } from './contract';
+
+/** For the states of algorithms that keep no log. Nothing writes to it. */
+export const NO_ENTRIES: number[] = [];
+
+export function emptyState(): State {
+  return { at: 0, used: 0, extra: 0, bannedUntil: 0, entries: NO_ENTRIES, size: 0, free: 0, waitMs: 0, changed: false };
+}
+
+/** An outcome that outlives the store's next `run`. */
+export function snapshot({ checks }: Operation, outcome: Outcome): Outcome {
+  return { ...outcome, states: checks.map((_, index) => ({ ...outcome.states[index] })) };
+}
+
+/** The index of the enforced check with the longest wait, if any objected. */
+export function refusingIndex({ checks }: Operation, { states }: Outcome): number | undefined {
+  let refusing: number | undefined;
+  for (let i = 0; i < checks.length; i++) {
+    if (!checks[i].shadow && states[i].waitMs > (refusing === undefined ? 0 : states[refusing].waitMs)) refusing = i;
+  }
+  return refusing;
+}
+
+/** The time by which a refund finds a charge: now, unless the state is ahead of a clock that stepped back. */
+export function admissionTime(state: State, now: number): number {
+  return Math.max(now, state.at);
+}
+
+/** The indexes of the checks that an operation added to. */
+export function chargedIndexes(operation: Operation, outcome: Outcome): number[] {
+  const { step, checks } = operation;
+  if ((step !== 'consume' && step !== 'charge') || refusingIndex(operation, outcome) !== undefined) return [];
+  return checks.flatMap((check, index) => (check.cost > 0 && outcome.states[index].waitMs === 0 ? [index] : []));
+}
+
+export function partOf<C extends StoreCheck>({ step, checks, clients }: Operation<C>, indexes: number[]): Operation<C> {
+  return { step, checks: indexes.map((index) => checks[index]), clients: indexes.map((index) => clients[index]) };
+}
+
+/** The refund of all that the checks at `indexes` were charged. */
+export function undoOf<C extends StoreCheck>(
+  operation: Operation<C>,
+  outcome: Outcome,
+  indexes: number[],
+): Operation<C> {
+  const { checks, clients } = partOf(operation, indexes);
+  const refunds = checks.map((check, position) => ({
+    ...check,
+    reserved: check.cost,
+    admittedAt: admissionTime(outcome.states[indexes[position]], outcome.now),
+  }));
+  return { step: 'refund', checks: refunds, clients };
+}

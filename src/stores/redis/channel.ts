@@ -1,0 +1,228 @@
+import { randomBytes } from 'node:crypto';
+import { setImmediate } from 'node:timers';
+import { Breaker } from '../breaker';
+import type { Health } from '../health';
+import { chargedIndexes, undoOf } from '../operations';
+import { FIRST_CONNECTION_MS, silence, type Watchdog, type Watcher } from '../watchdog';
+import { type Batch, decodeReply, EMPTY_BATCH, encodeBatch, REPLY_HEADER_BYTES } from './batch';
+import type { Connection } from './connection';
+import { abandon, type Job, jobForPart, mustArrive } from './job';
+import { BATCH_SIZE, JobQueue } from './job-queue';
+import { type Route, routeTo } from './route';
+import { replyCode } from './script';
+
+const MOST_FLIGHTS = 8;
+const MOST_QUEUED = 1_000_000;
+const MOST_QUEUED_IN_AN_OUTAGE = 100_000;
+
+/**
+ * A key on Redis that holds the number and reply of the last batch that used it. One batch uses it at a time, so
+ * that batch can be sent any number of times, by ioredis or by us, and runs once.
+ */
+interface Receipt {
+  key: string;
+  sequence: number;
+}
+
+/** A batch that has not been answered. */
+interface Flight {
+  jobs: Job[];
+  batch: Batch;
+  receipt: Receipt | undefined;
+  isSent: boolean;
+  watcher: Watcher;
+}
+
+export interface ChannelHost {
+  readonly connection: Connection;
+  readonly health: Health;
+  readonly watchdog: Watchdog;
+  readonly timeoutMs: number;
+  /** The channel's node has failed. */
+  fail(channel: Channel, cause: Error): void;
+  /** Redis will not take these jobs together, and has run none of them. */
+  regroup(jobs: Job[], reason: 'slots-differ' | 'slot-moves'): void;
+}
+
+/** Sends jobs whose keys can share a script call, in batches, and sees that each takes effect at most once. */
+export class Channel {
+  readonly route: Route;
+  private readonly breaker: Breaker;
+  private readonly queue = new JobQueue();
+  private readonly flights = new Set<Flight>();
+  private readonly spareReceipts: Receipt[] = [];
+  private isFlushDue = false;
+
+  constructor(
+    private readonly host: ChannelHost,
+    private readonly receiptStem: string,
+  ) {
+    this.route = routeTo(host.connection, receiptStem);
+    this.breaker = new Breaker({
+      health: host.health,
+      timeoutMs: host.timeoutMs,
+      probe: () => this.probe(),
+      onStall: () => host.connection.hangUp(),
+      onRecovery: () => this.flush(),
+    });
+  }
+
+  get isUp(): boolean {
+    return this.breaker.cause === undefined;
+  }
+
+  get isBusy(): boolean {
+    return this.isUp && this.queue.length + this.flights.size > 0;
+  }
+
+  add(job: Job): void {
+    const { cause } = this.breaker;
+    if (cause || this.queue.length >= MOST_QUEUED) {
+      abandon(job, cause ?? new Error(`over ${MOST_QUEUED} decisions are waiting for Redis`));
+      if (mustArrive(job) && this.queue.length < MOST_QUEUED_IN_AN_OUTAGE) this.queue.push(job);
+      return;
+    }
+    this.queue.push(job);
+    if (this.queue.length >= BATCH_SIZE) this.flush();
+    else this.flushThisTurn();
+  }
+
+  /** Answers every waiting caller with `cause`. Flights stay, since only Redis can say whether they ran. */
+  trip(cause: Error): void {
+    if (!this.isUp) return;
+    this.breaker.trip(cause);
+    for (const { jobs, watcher } of this.flights) {
+      this.host.watchdog.forget(watcher);
+      for (const job of jobs) abandon(job, cause);
+    }
+    for (const job of this.queue.takeAll()) this.add(job);
+  }
+
+  stop(): void {
+    this.breaker.stop();
+  }
+
+  private flushThisTurn(): void {
+    if (this.isFlushDue) return;
+    this.isFlushDue = true;
+    setImmediate(() => {
+      this.isFlushDue = false;
+      this.flush();
+    });
+  }
+
+  private flush(): void {
+    while (this.isUp && this.queue.length > 0 && this.flights.size < MOST_FLIGHTS) {
+      const jobs = this.queue.takeBatch();
+      if (jobs.length > 0) this.launch(jobs);
+    }
+  }
+
+  private launch(jobs: Job[]): void {
+    const { connection, watchdog, timeoutMs } = this.host;
+    const needsReceipt = !jobs[0].alone && jobs.some((job) => job.operation.step !== 'peek');
+    let allowedMs = timeoutMs;
+    const flight: Flight = {
+      jobs,
+      batch: encodeBatch(jobs),
+      receipt: needsReceipt ? this.takeReceipt() : undefined,
+      isSent: false,
+      watcher: (listenedMs) => {
+        if (connection.isStarting)
+          allowedMs = Math.max(timeoutMs, Math.min(listenedMs + timeoutMs, FIRST_CONNECTION_MS));
+        if (listenedMs >= allowedMs) this.host.fail(this, connection.lastError ?? silence(allowedMs));
+        else if (!flight.isSent) this.send(flight);
+      },
+    };
+    this.flights.add(flight);
+    watchdog.watch(flight.watcher);
+    this.send(flight);
+  }
+
+  private send(flight: Flight): void {
+    if (!this.host.connection.ensureReady()) return;
+    flight.isSent = true;
+    this.call(flight.batch, flight.receipt).then(
+      (reply) => this.land(flight, reply),
+      (error: Error) => this.onError(flight, error),
+    );
+  }
+
+  private call({ keys, json }: Batch, receipt: Receipt | undefined): Promise<Buffer> {
+    const args = [String(receipt?.sequence ?? 0), String(Date.now()), json];
+    return this.route.run(receipt ? keys.concat(receipt.key) : keys, args);
+  }
+
+  private onError(flight: Flight, error: Error): void {
+    if (!this.flights.has(flight)) return;
+    const code = replyCode(error);
+    if (code === 'CROSSSLOT' || code === 'ASK' || code === 'TRYAGAIN') {
+      this.end(flight, true);
+      const wanted = flight.jobs.filter((job) => !job.abandoned || mustArrive(job));
+      this.host.regroup(wanted, code === 'CROSSSLOT' ? 'slots-differ' : 'slot-moves');
+    } else if (code === undefined && !flight.jobs[0].alone) {
+      flight.isSent = false;
+    } else {
+      this.host.fail(this, error);
+    }
+  }
+
+  private land(flight: Flight, reply: Buffer): void {
+    if (!this.flights.has(flight)) return;
+    const { jobs } = flight;
+    const hasRun = reply.length > REPLY_HEADER_BYTES;
+    // An empty reply means that the receipt holds a number that we never gave it.
+    this.end(flight, reply.length > 0);
+    if (!hasRun) {
+      this.queue.restore(jobs.filter((job) => !job.abandoned || mustArrive(job)));
+      this.flushThisTurn();
+      return;
+    }
+    const outcomes = decodeReply(jobs, reply);
+    for (let i = 0; i < jobs.length; i++) {
+      const job = jobs[i];
+      if (!job.abandoned) job.resolve(outcomes[i]);
+      else if (job.operation.step === 'consume') {
+        // Its caller was answered without Redis, so what Redis charged must not stand.
+        const charged = chargedIndexes(job.operation, outcomes[i]);
+        if (charged.length > 0) this.add(jobForPart(job, undoOf(job.operation, outcomes[i], charged), charged));
+      }
+    }
+  }
+
+  private end(flight: Flight, isReceiptSound: boolean): void {
+    this.flights.delete(flight);
+    this.host.watchdog.forget(flight.watcher);
+    if (flight.receipt && isReceiptSound) this.spareReceipts.push(flight.receipt);
+    if (this.queue.length > 0) this.flushThisTurn();
+  }
+
+  /**
+   * Settles each flight in doubt by sending an empty batch under its number. If the flight ran, its reply comes back;
+   * if not, now it never can. Then one more write shows that Redis can count: a full or read-only one still reads.
+   */
+  private async probe(): Promise<void> {
+    if (!this.host.connection.ensureReady()) throw new Error('not connected');
+    const receipt = this.takeReceipt();
+    try {
+      for (const flight of [...this.flights]) {
+        // With no receipt to ask, a flight that was sent is taken to have run.
+        if (flight.receipt) this.land(flight, await this.call(EMPTY_BATCH, flight.receipt));
+        else this.end(flight, false);
+      }
+      await this.call(EMPTY_BATCH, receipt);
+    } catch (error) {
+      // After a failover, the same address may lead to the new primary.
+      if (replyCode(error as Error) === 'READONLY') this.host.connection.hangUp();
+      throw error;
+    } finally {
+      this.spareReceipts.push(receipt);
+    }
+  }
+
+  private takeReceipt(): Receipt {
+    const spare = this.spareReceipts.pop();
+    if (spare) return { key: spare.key, sequence: spare.sequence + 1 };
+    return { key: this.receiptStem + randomBytes(12).toString('base64url'), sequence: 1 };
+  }
+}

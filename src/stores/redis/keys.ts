@@ -1,0 +1,55 @@
+import { digest } from '../../base/text';
+
+// Everything here is part of the stored format: see docs/format.md before changing it.
+
+const FORMAT_VERSION = 1;
+const PLAIN_NAME = /^[\w.+-]{1,13}$/;
+
+/**
+ * Hash tags whose slots are evenly spaced. A tag for each client would leave a Cluster nothing to batch, since one
+ * script call reaches one slot; with these few, calls stay full and up to 32 shards still share the load.
+ */
+export const TAGS =
+  '6u by 25 f9 tf db o2 gg 8c 06 po 4v ed m1 fa iq k4 ca 4h x5 63 ez 2s yk z6 rc ab i7 c9 tx gy p8'.split(' ');
+
+/** A client's index in `TAGS`: the top five bits of its 32-bit FNV-1a hash, multiplied once more to mix them. */
+export function tagOf(client: string): number {
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < client.length; i++) hash = Math.imul(hash ^ client.charCodeAt(i), 0x01000193);
+  return Math.imul(hash, 0x9e3779b1) >>> 27;
+}
+
+const NOT_PRINTABLE_ASCII = /[^ -~]/;
+
+/** Names the Redis keys of one limiter. */
+export class Keys {
+  /** The start of every key of this limiter. */
+  readonly base: string;
+  /** By counter and then tag: all of a key but the client. */
+  private readonly stems = new Map<string, string[]>();
+
+  constructor(prefix: string, name: string) {
+    const label = PLAIN_NAME.test(name) ? name : `${name.slice(0, 7).replace(/[^\w.+-]/g, '_')}~${digest(name, 5)}`;
+    this.base = `${prefix}:${label}:`;
+  }
+
+  state(counter: string, tag: number, client: string): string {
+    const stems = this.stems.get(counter) ?? this.addStems(counter);
+    return stems[tag] + (NOT_PRINTABLE_ASCII.test(client) ? `~${digest(client)}` : client);
+  }
+
+  /** Matches the states of this limiter and no other, under a client that adds `keyPrefix`. */
+  statePattern(keyPrefix: string): string {
+    return `${escapePattern(keyPrefix + this.base)}${FORMAT_VERSION}?????{??}*`;
+  }
+
+  private addStems(counter: string): string[] {
+    const stems = TAGS.map((tag) => [this.base, FORMAT_VERSION, counter, '{', tag, '}'].join(''));
+    this.stems.set(counter, stems);
+    return stems;
+  }
+}
+
+export function escapePattern(text: string): string {
+  return text.replace(/[*?[\]\\]/g, '\\$&');
+}

@@ -1,0 +1,107 @@
+import { performance } from 'node:perf_hooks';
+import concurrency from '../../algorithms/concurrency';
+import { peek } from '../../algorithms/decide';
+import strikes from '../../algorithms/strikes';
+import type { State } from '../../algorithms/types';
+import type { Clock, Operation, Outcome, StoreCheck } from '../contract';
+import { refusingIndex, snapshot } from '../operations';
+
+/** How long a reset or a refund made by another process can go unnoticed. */
+const TRUSTED_MS = 1000;
+const MOST_CLIENTS = 50_000;
+
+interface Refusal {
+  checks: StoreCheck[];
+  states: State[];
+  /** By the clock that decided, the states are right from this time, and until that one. */
+  from: number;
+  until: number;
+  /** How far that clock is ahead of ours. */
+  skewMs: number;
+}
+
+/** Whether the state that Redis sent is enough to give the answer that Redis would. */
+function isEnough(check: StoreCheck, state: State, now: number): boolean {
+  if (state.bannedUntil > now) return true;
+  // Slots free up at any moment, and Redis must hear of each strike.
+  if (check.algorithm === concurrency || check.algorithm === strikes) return false;
+  // Of a log we know only the oldest entry.
+  return !check.algorithm.keepsLog || state.free + 1 >= check.cost || check.cost > check.capacity;
+}
+
+/** Refuses, without Redis, clients that it has just refused. Only a reset or a refund could make that wrong. */
+export class KnownRefusals {
+  private readonly byClient = new Map<string, Refusal>();
+  /** For operations over several clients, which a change to any of them outdates. */
+  private readonly byClients = new Map<string, Refusal>();
+  private forgetAt = 0;
+
+  constructor(private readonly clock: Clock | undefined) {}
+
+  /** The refusal that Redis would give, if it is known. Its states are good until the next call. */
+  recall(operation: Operation): Outcome | undefined {
+    if (this.isEmpty || operation.step !== 'consume') return undefined;
+    if (performance.now() >= this.forgetAt) this.clear();
+    const { checks, clients } = operation;
+    const refusal = hasOneClient(clients) ? this.byClient.get(clients[0]) : this.byClients.get(JSON.stringify(clients));
+    if (refusal === undefined || refusal.checks.length !== checks.length) return undefined;
+
+    const { states } = refusal;
+    const now = this.clock ? this.clock() : Date.now() + refusal.skewMs;
+    if (now < refusal.from || now >= refusal.until) return undefined;
+    for (let i = 0; i < checks.length; i++) {
+      if (checks[i].counter !== refusal.checks[i].counter || !isEnough(checks[i], states[i], now)) return undefined;
+    }
+    return peek(checks, states, now) === undefined ? undefined : { now, states, fallback: undefined };
+  }
+
+  /** Takes note of an answer from Redis. */
+  learn(operation: Operation, outcome: Outcome): void {
+    const { step, checks, clients } = operation;
+    if (step === 'peek') return;
+    if (step !== 'consume' || refusingIndex(operation, outcome) === undefined) {
+      this.forget(operation);
+      return;
+    }
+    const time = performance.now();
+    if (time >= this.forgetAt) {
+      this.clear();
+      this.forgetAt = time + TRUSTED_MS;
+    }
+    if (this.byClient.size + this.byClients.size >= MOST_CLIENTS) return;
+
+    const { now, states } = snapshot(operation, outcome);
+    const logsChangeAt = states.map((state, i) => (state.size > 0 ? state.entries[0] + checks[i].windowMs : Infinity));
+    const refusal = {
+      checks,
+      states,
+      from: now,
+      until: Math.min(now + TRUSTED_MS, ...logsChangeAt),
+      skewMs: now - Date.now(),
+    };
+    if (hasOneClient(clients)) this.byClient.set(clients[0], refusal);
+    else this.byClients.set(JSON.stringify(clients), refusal);
+  }
+
+  /** The operation changes its clients' states. */
+  forget({ step, clients }: Operation): void {
+    if (this.isEmpty) return;
+    for (const client of clients) this.byClient.delete(client);
+    if (step !== 'consume') this.byClients.clear();
+    else if (this.byClients.size > 0) this.byClients.delete(JSON.stringify(clients));
+  }
+
+  clear(): void {
+    this.byClient.clear();
+    this.byClients.clear();
+  }
+
+  private get isEmpty(): boolean {
+    return this.byClient.size === 0 && this.byClients.size === 0;
+  }
+}
+
+function hasOneClient(clients: string[]): boolean {
+  for (let i = 1; i < clients.length; i++) if (clients[i] !== clients[0]) return false;
+  return true;
+}

@@ -1,0 +1,128 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import fixedWindow from '../../algorithms/fixed-window';
+import { show, WeirError } from '../../base/errors';
+import { type Share, Shared } from '../../base/shared';
+import { runApart } from '../apart';
+import type { Operation, Outcome } from '../contract';
+import { Health } from '../health';
+import { FIRST_CONNECTION_MS, Watchdog } from '../watchdog';
+import { Channel, type ChannelHost } from './channel';
+import { type Client, Connection } from './connection';
+import { type Job, jobForPart } from './job';
+import { TAGS } from './keys';
+
+function unavailable(cause: Error): never {
+  throw new WeirError('WEIR_STORE_UNAVAILABLE', `Redis is unavailable (${show(cause.message)}).`, { cause });
+}
+
+/** The indexes of `tags`, grouped by tag. */
+function groupByTag(tags: number[]): number[][] {
+  return [...new Set(tags)].map((tag) => [...tags.keys()].filter((index) => tags[index] === tag));
+}
+
+/** All that limiters with the same Redis, prefix and timeout share. It sends each job to the channel for its keys. */
+export class Link implements ChannelHost {
+  readonly health = new Health('Redis');
+  readonly watchdog: Watchdog;
+  /** One for each hash tag where the server enforces slots. Elsewhere one, which takes any key. */
+  private readonly channels: Channel[] = [];
+
+  constructor(
+    readonly connection: Connection,
+    private readonly prefix: string,
+    readonly timeoutMs: number,
+  ) {
+    this.watchdog = new Watchdog(timeoutMs);
+    this.openChannels(connection.client.isCluster ? TAGS.length : 1);
+  }
+
+  isUp(tag: number): boolean {
+    return this.channels[tag % this.channels.length].isUp;
+  }
+
+  submit(job: Job): void {
+    const { tags } = job;
+    if (this.channels.length === 1) this.channels[0].add(job);
+    else if (tags.every((tag) => tag === tags[0])) this.channels[tags[0]].add(job);
+    else this.submitApart(job, groupByTag(tags));
+  }
+
+  fail(failed: Channel, cause: Error): void {
+    const node = failed.route.node();
+    for (const channel of this.channels) if (channel.route.node() === node) channel.trip(cause);
+  }
+
+  regroup(jobs: Job[], reason: 'slots-differ' | 'slot-moves'): void {
+    if (reason === 'slots-differ') this.openChannels(TAGS.length);
+    for (const job of jobs) {
+      // Keys with one tag that still differ in slot, as under a keyPrefix with braces, can only go one by one too.
+      if (reason === 'slots-differ' && !job.regrouped) this.submit({ ...job, regrouped: true });
+      else
+        this.submitApart(
+          { ...job, alone: true },
+          Array.from(job.keys.keys(), (index) => [index]),
+        );
+    }
+  }
+
+  /** Resolves once Redis has answered all that was sent before, and rejects as a decision would fail. */
+  reach(): Promise<unknown> {
+    const check = { counter: '', algorithm: fixedWindow, limit: 1, windowMs: 1, capacity: 1, cost: 0 };
+    const operation: Operation = { step: 'peek', checks: [check], clients: [''] };
+    const call = { operation, keys: [this.receiptStem(0)], tags: [0], now: undefined };
+    return new Promise((resolve, reject) => {
+      this.submit({ ...call, resolve, reject, abandoned: false, regrouped: false, alone: false });
+    }).catch(unavailable);
+  }
+
+  /** Runs plain commands, off the path of requests. It rejects rather than queue them or wait for ever. */
+  async command<T>(send: (client: Client) => Promise<T>): Promise<T> {
+    if (!this.connection.ensureReady()) await this.reach();
+    const allowedMs = Math.max(this.timeoutMs, FIRST_CONNECTION_MS);
+    return this.watchdog.within(send(this.connection.client), allowedMs).catch(unavailable);
+  }
+
+  /** Resolves once nothing is on its way to a Redis that answers. */
+  async drain(): Promise<void> {
+    while (this.channels.some((channel) => channel.isBusy)) await sleep(1);
+  }
+
+  stop(): void {
+    for (const channel of this.channels) channel.stop();
+  }
+
+  private openChannels(count: number): void {
+    for (let tag = this.channels.length; tag < count; tag++) {
+      this.channels.push(new Channel(this, this.receiptStem(tag)));
+    }
+  }
+
+  private receiptStem(tag: number): string {
+    return `${this.prefix}:receipt:{${TAGS[tag]}}`;
+  }
+
+  private submitApart(job: Job, groups: number[][]): void {
+    runApart(job.operation, groups, (part, indexes) => {
+      return new Promise<Outcome>((resolve, reject) =>
+        this.submit({ ...jobForPart(job, part, indexes), resolve, reject }),
+      );
+    }).then(job.resolve, job.reject);
+  }
+}
+
+const servers = new Shared<string | Client, { connection: Connection; links: Shared<string, Link> }>();
+
+export function shareLink(target: string | Client, prefix: string, timeoutMs: number): Share<Link> {
+  const server = servers.take(target, () => ({ connection: new Connection(target), links: new Shared() }));
+  const { connection, links } = server.value;
+  const link = links.take(`${timeoutMs} ${prefix}`, () => new Link(connection, prefix, timeoutMs));
+  return {
+    value: link.value,
+    release: () => {
+      const wasLast = link.release();
+      if (wasLast) link.value.stop();
+      if (server.release()) connection.close();
+      return wasLast;
+    },
+  };
+}

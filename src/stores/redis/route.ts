@@ -1,0 +1,59 @@
+import slotOf from 'cluster-key-slot';
+import type { Cluster, Redis } from 'ioredis';
+import type { Connection } from './connection';
+import { replyCode, runScript } from './script';
+
+/** The way to the server that holds the keys of one hash tag. */
+export interface Route {
+  /** Routes with the same node fail together. */
+  node(): string | undefined;
+  /** A call with several keys rejects with ASK or TRYAGAIN while their slot is on the move. */
+  run(keys: string[], args: string[]): Promise<Buffer>;
+}
+
+export function routeTo(connection: Connection, sampleKey: string): Route {
+  const { client } = connection;
+  if (client.isCluster) return new ClusterRoute(client as Cluster, slotOf(connection.keyPrefix + sampleKey));
+  return { node: () => 'only', run: (keys, args) => runScript(client, keys, args) };
+}
+
+/** Speaks to the slot's node directly: the Cluster client would sit out a slot's whole move, retrying TRYAGAIN. */
+class ClusterRoute implements Route {
+  private cached: { address: string | undefined; client: Redis | undefined } = {
+    address: undefined,
+    client: undefined,
+  };
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly slot: number,
+  ) {}
+
+  node(): string | undefined {
+    return this.cluster.slots[this.slot]?.[0];
+  }
+
+  run(keys: string[], args: string[]): Promise<Buffer> {
+    const node = keys.length > 1 ? this.readyNode() : undefined;
+    if (!node) return runScript(this.cluster, keys, args);
+    // A node's client has the prefix only if it was given in `redisOptions`.
+    const prefix = node.options.keyPrefix ? '' : this.cluster.options.keyPrefix;
+    const { stream } = node;
+    // The batches of several tags then leave in one write.
+    stream.cork();
+    process.nextTick(() => stream.uncork());
+    return runScript(node, prefix ? keys.map((key) => prefix + key) : keys, args).catch((error: Error) => {
+      if (replyCode(error) !== 'MOVED') throw error;
+      return runScript(this.cluster, keys, args);
+    });
+  }
+
+  private readyNode(): Redis | undefined {
+    const address = this.node();
+    if (this.cached.address !== address || this.cached.client?.status !== 'ready') {
+      const client = this.cluster.nodes('master').find(({ options }) => `${options.host}:${options.port}` === address);
+      this.cached = { address, client };
+    }
+    return this.cached.client?.status === 'ready' ? this.cached.client : undefined;
+  }
+}

@@ -1,0 +1,94 @@
+import { randomUUID } from 'node:crypto';
+import { createLimiter, rateLimiter } from 'express-weir';
+import { RedisCluster } from './redis-cluster';
+import { RedisServer } from './redis-server';
+
+/** A Monday at midnight UTC, so that it starts a window of any usual length. */
+export const START = Date.UTC(2030, 0, 7);
+
+export function testClock(start = START) {
+  const clock = () => clock.now;
+  clock.now = start;
+  clock.advance = (milliseconds) => {
+    clock.now += milliseconds;
+  };
+  return clock;
+}
+
+/** Makes limiters that have a test clock and a quiet logger, and are closed after the test. */
+export function useLimiters(storeOptions: () => object = () => ({})) {
+  const open: { close(): Promise<void> }[] = [];
+  const kit = {
+    clock: testClock(),
+    warnings: [] as string[],
+    prefix: '',
+    options: (options) => ({
+      clock: kit.clock,
+      logger: { warn: (message) => kit.warnings.push(message) },
+      prefix: kit.prefix,
+      ...storeOptions(),
+      ...options,
+    }),
+    limiter(options = {}) {
+      const limiter = createLimiter(kit.options(options));
+      open.push(limiter);
+      return limiter;
+    },
+    middleware(options = {}) {
+      const middleware = rateLimiter(kit.options(options));
+      open.push(middleware.limiter);
+      return middleware;
+    },
+  };
+  beforeEach(() => {
+    Object.assign(kit, { clock: testClock(), warnings: [], prefix: randomUUID().slice(0, 8) });
+  });
+  afterEach(() => Promise.all(open.splice(0).map((limiter) => limiter.close())));
+  return kit;
+}
+
+/** A server for the tests of this block. */
+export function useRedis(args: string[] = []) {
+  const server = new RedisServer(args);
+  beforeAll(() => server.start());
+  afterAll(() => server.stop());
+  return server;
+}
+
+// These suites are about answers, so a busy machine must not turn one into a fallback's.
+const PATIENT = { timeout: '10s' };
+
+/** Runs the same tests in the process, on Redis and on a Redis Cluster. */
+export function onEveryStore(tests: (kit: ReturnType<typeof useLimiters>, store: string) => void) {
+  describe('in the process', () => tests(useLimiters(), 'memory'));
+
+  describe('on Redis', () => {
+    const server = useRedis();
+    tests(
+      useLimiters(() => ({ redis: server.url, ...PATIENT })),
+      'redis',
+    );
+  });
+
+  describe('on Redis Cluster', () => {
+    let cluster;
+    let redis;
+    beforeAll(async () => {
+      cluster = await RedisCluster.start();
+      redis = cluster.client();
+    });
+    afterAll(() => cluster.stop());
+    tests(
+      useLimiters(() => ({ redis, ...PATIENT })),
+      'cluster',
+    );
+  });
+}
+
+export const ALGORITHMS = ['fixed-window', 'sliding-window', 'sliding-log', 'token-bucket', 'leaky-bucket'] as const;
+
+/** How many of `count` requests, made at once, are admitted. */
+export async function admitted(limiter, key, count, cost?) {
+  const decisions = await Promise.all(Array.from({ length: count }, () => limiter.consume(key, cost)));
+  return decisions.filter((decision) => decision.allowed).length;
+}
