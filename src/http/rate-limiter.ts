@@ -2,7 +2,7 @@ import type { RequestHandler } from 'express';
 import { asError } from '../base/errors';
 import { Engine } from '../limiter/engine';
 import { EngineLimiter } from '../limiter/limiter';
-import { validate } from '../policy/validate';
+import { conflict, validate } from '../policy/validate';
 import { watchBirth } from './birthplace';
 import { Gate } from './gate';
 import { OperatorClients } from './operator-clients';
@@ -17,6 +17,9 @@ import { httpSchema } from './schema';
  */
 export function rateLimiter(options: RateLimiterOptions = {}): RateLimiterMiddleware {
   const settings = validate(httpSchema, options);
+  if (settings.handler && settings.message !== undefined) {
+    throw conflict('`message` cannot go with `handler`, which writes the body itself. Remove one.');
+  }
   const engine = new Engine(settings);
   const gate = new Gate(engine, settings);
   const checkBirth = watchBirth(engine);

@@ -54,7 +54,10 @@ export function refuse(
   if (handler) {
     // A handler may pass the request on, and the route's answer must not go out as a refusal.
     const passOn = (error?: unknown): void => {
-      if (!error && res.statusCode === status) res.statusCode = 200;
+      if (!error && !res.headersSent) {
+        res.statusCode = 200;
+        res.removeHeader('Retry-After');
+      }
       next(error);
     };
     return adopt(handler(req, res, passOn, verdict), ignore);

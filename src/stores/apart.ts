@@ -11,7 +11,14 @@ export type RunPart = (part: Operation, indexes: number[]) => Promise<Outcome>;
  */
 export async function runApart(operation: Operation, groups: number[][], run: RunPart): Promise<Outcome> {
   const parts = groups.map((indexes) => partOf(operation, indexes));
-  const results = await Promise.allSettled(parts.map((part, group) => run(part, groups[group])));
+  // A request that the credential guard refuses must not charge even for a moment: a count marks a credential as seen.
+  const gate = parts.findIndex(({ step, checks }) => step === 'consume' && checks.some((check) => check.blameless));
+  const gateOutcome = gate < 0 ? undefined : await run(parts[gate], groups[gate]);
+  if (gateOutcome && refusingIndex(parts[gate], gateOutcome) !== undefined)
+    for (const part of parts) part.step = 'peek';
+  const results = await Promise.allSettled(
+    parts.map((part, group) => (gateOutcome && group === gate ? gateOutcome : run(part, groups[group]))),
+  );
   const whole: Outcome = { now: Infinity, states: [], fallback: undefined };
   const merge = (outcome: Outcome, indexes: number[]): void => {
     for (const [position, index] of indexes.entries()) whole.states[index] = outcome.states[position];

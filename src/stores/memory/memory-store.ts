@@ -35,7 +35,7 @@ export class MemoryStore implements Store {
     for (let i = 0; i < checks.length; i++) {
       const slot = slots[i];
       if (states[i].changed) sources[i].save(slot, clients[i], states[i], checks[i], now);
-      else if (slot !== undefined && states[i].waitMs > 0) sources[i].protect(slot);
+      else if (slot !== undefined && states[i].waitMs > 0) sources[i].noteRefusal(slot);
     }
     return { now, states, fallback: undefined };
   }

@@ -11,8 +11,8 @@ const ROUND_UP = 1 + 2 ** -22;
 /** The states of up to `PAGE_SIZE` clients, in flat arrays: as objects they would take three times the memory. */
 export class Page {
   readonly clients: (string | undefined)[] = new Array(PAGE_SIZE).fill(undefined);
-  /** How many passes of the eviction hand each client survives. */
-  readonly lives = new Uint8Array(PAGE_SIZE);
+  /** For eviction: the table's epoch when each client was last seen, plus any credit. It wraps round. */
+  readonly lastSeen = new Uint16Array(PAGE_SIZE);
   count = 0;
   /** No state here expires before this. */
   earliestExpiry = Infinity;
@@ -28,7 +28,6 @@ export class Page {
     const row = this.clients.indexOf(undefined, this.firstVacant);
     this.firstVacant = row + 1;
     this.clients[row] = client;
-    this.lives[row] = 0;
     this.count++;
     return row;
   }

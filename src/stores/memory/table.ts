@@ -6,8 +6,13 @@ import { PAGE_BITS, PAGE_SIZE, Page } from './page';
 const ROW_MASK = PAGE_SIZE - 1;
 /** A Map of a million keys stops the process for tens of milliseconds when it resizes. Many small ones do not. */
 const INDEXES = 32;
-const EVICTION_SAMPLE = 32;
-const LIVES_OF_THE_REFUSED = 255;
+const EVICTION_SAMPLE = 16;
+/** A prime above any size, so that the sample comes from all over the table, and in time visits every slot. */
+const SAMPLE_STRIDE = 16_777_259;
+/** Age is measured in epochs, of which this many pass while `maxKeys` new clients arrive. */
+const EPOCHS_IN_A_TABLEFUL = 32;
+/** A refused client counts as this much younger, so that a flood of new keys does not set it free. */
+const CREDIT_OF_THE_REFUSED = 256 * EPOCHS_IN_A_TABLEFUL;
 
 function indexNumber(client: string): number {
   const { length } = client;
@@ -26,6 +31,8 @@ export class Table {
   private firstRoomy = 0;
   private earliestExpiry = Infinity;
   private hand = 0;
+  private arrivals = 0;
+  private epoch = 0;
 
   constructor(private readonly maxKeys: number) {}
 
@@ -53,14 +60,13 @@ export class Table {
     const slot = found ?? this.insert(client, now);
     const page = this.pageOf(slot);
     page.write(slot & ROW_MASK, state, expiry);
-    if (state.waitMs > 0 || state.bannedUntil > now) this.protect(slot);
-    else if (found !== undefined) page.lives[slot & ROW_MASK] = 1;
+    page.lastSeen[slot & ROW_MASK] =
+      this.epoch + (state.waitMs > 0 || state.bannedUntil > now ? CREDIT_OF_THE_REFUSED : 0);
     if (expiry < this.earliestExpiry) this.earliestExpiry = expiry;
   }
 
-  /** Makes a refused client the last to be evicted, so that a flood of new keys does not set it free. */
-  protect(slot: number): void {
-    this.pageOf(slot).lives[slot & ROW_MASK] = LIVES_OF_THE_REFUSED;
+  noteRefusal(slot: number): void {
+    this.pageOf(slot).lastSeen[slot & ROW_MASK] = this.epoch + CREDIT_OF_THE_REFUSED;
   }
 
   /** Forgets expired clients, and stops once `enough` have gone. Returns how many did. */
@@ -108,27 +114,23 @@ export class Table {
     this.indexes[number] ??= new Map();
     this.indexes[number].set(client, slot);
     this.size++;
+    this.epoch = Math.floor((++this.arrivals * EPOCHS_IN_A_TABLEFUL) / this.maxKeys) & 0xffff;
     return slot;
   }
 
-  /** A hand goes round the slots, taking a life from each, and evicts the weakest of the few that it passes. */
+  /** Evicts, of a sample of the full table, the client that was seen longest ago. */
   private evict(): void {
-    let weakest = 0;
-    let fewestLives = Infinity;
-    for (let seen = 0; seen < EVICTION_SAMPLE && fewestLives > 0; ) {
-      const slot = this.hand;
-      this.hand = (slot + 1) % (this.pages.length << PAGE_BITS);
-      const page = this.pages[slot >> PAGE_BITS];
-      if (page?.clients[slot & ROW_MASK] === undefined) continue;
-      const lives = page.lives[slot & ROW_MASK];
-      if (lives > 0) page.lives[slot & ROW_MASK]--;
-      if (lives < fewestLives) {
-        weakest = slot;
-        fewestLives = lives;
-      }
-      seen++;
+    let oldest = 0;
+    let greatestAge = -Infinity;
+    for (let seen = 0; seen < EVICTION_SAMPLE; seen++) {
+      // The lowest vacant slot is always taken first, so a full table has exactly these.
+      this.hand = (this.hand + SAMPLE_STRIDE) % this.size;
+      const age = ((this.epoch - this.pageOf(this.hand).lastSeen[this.hand & ROW_MASK]) << 16) >> 16;
+      if (age <= greatestAge) continue;
+      oldest = this.hand;
+      greatestAge = age;
     }
-    this.remove(weakest);
+    this.remove(oldest);
   }
 
   private remove(slot: number): void {

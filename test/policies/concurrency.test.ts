@@ -1,0 +1,67 @@
+import { clientFor, holder, statuses } from '../support/app';
+import { admitted, onEveryStore } from '../support/stores';
+import { until } from '../support/until';
+
+onEveryStore((kit) => {
+  async function twoInFlight(options = {}) {
+    const middleware = kit.middleware({ concurrency: 2, ...options });
+    const hold = holder();
+    const client = await clientFor(middleware, hold);
+    const requests = [];
+    for (const count of [1, 2]) {
+      requests.push(client.get('/').end(() => {}));
+      await until(() => hold.held.length === count);
+    }
+    const free = async () => (await middleware.limiter.peek('127.0.0.1')).remaining;
+    return { client, held: hold.held, requests, free };
+  }
+
+  test.each([
+    ['finish', ({ held }) => held[0].res.end()],
+    ['error', ({ held }) => held[0].next(new Error('no'))],
+    ['abort', ({ requests }) => requests[0].abort()],
+  ])('a slot is freed on %s', async (_how, end) => {
+    const running = await twoInFlight();
+    const refusal = await running.client.get('/');
+    expect(refusal).toMatchObject({ status: 429, headers: { 'retry-after': '1' } });
+    expect(refusal.body.message).toContain('2 requests at once');
+    end(running);
+    await until(async () => (await running.free()) === 1);
+  });
+
+  test('a slot is kept through a response that outlasts any expiry', async () => {
+    const { client, held, free } = await twoInFlight();
+    for (const stepMs of [5000, 11_000, 3_600_000]) {
+      kit.clock.advance(stepMs);
+      expect(await statuses(1, () => client.get('/'))).toEqual([429]);
+    }
+    for (const { res } of held) res.end();
+    await until(async () => (await free()) === 2);
+  });
+
+  test('a request waits for a slot under maxDelay', async () => {
+    const { client, held } = await twoInFlight({ maxDelay: 30 });
+    const third = client.get('/').then();
+    held[0].res.end();
+    await until(() => held.length === 3);
+    held[2].next();
+    expect((await third).status).toBe(200);
+  });
+
+  test('release frees one slot, once, and cost is no part of it', async () => {
+    const limiter = kit.limiter({ rules: [{ concurrency: 2 }, { limit: 100 }] });
+    const first = await limiter.consume('ann', 10);
+    expect(await admitted(limiter, 'ann', 5, 10)).toBe(1);
+    await Promise.all([first.release(), first.release()]);
+    expect((await limiter.peek('ann')).rules).toMatchObject([{ remaining: 1 }, { remaining: 80 }]);
+  });
+
+  test('a request that another rule refuses takes no slot, and closing frees them all', async () => {
+    const options = { name: 'exports', rules: [{ concurrency: 5 }, { limit: 2 }] };
+    const [holding, other] = [kit.limiter(options), kit.limiter(options)];
+    await admitted(holding, 'ann', 4);
+    expect((await other.peek('ann')).rules[0].remaining).toBe(3);
+    await holding.close();
+    expect((await other.peek('ann')).rules[0].remaining).toBe(5);
+  });
+});
