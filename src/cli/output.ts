@@ -1,3 +1,4 @@
+import { getSystemErrorMap } from 'node:util';
 import { type Command, CommanderError } from 'commander';
 import { WeirError } from '../base/errors';
 
@@ -23,6 +24,12 @@ export class CliError extends Error {
   ) {
     super(message);
   }
+}
+
+/** Why a call to the system failed, in its own words: `no such file or directory`. */
+export function reasonFor(error: unknown): string {
+  const { errno = 0, message } = error as NodeJS.ErrnoException;
+  return getSystemErrorMap().get(errno)?.[1] ?? message;
 }
 
 /** The options that every command takes, from `command.optsWithGlobals()`. */

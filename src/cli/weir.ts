@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, Option } from 'commander';
 import { reportFailure } from './output';
+import { addReplayCommand } from './replay/command';
 
 const { version }: { version: string } = require('../../package.json');
 
@@ -23,6 +24,8 @@ const program = new Command('weir')
   .showHelpAfterError('Add --help to see the usage.')
   .addHelpText('after', EXIT_CODES)
   .exitOverride();
+
+addReplayCommand(program);
 
 // A reader that has seen enough, such as `head`, closes the pipe. That is no failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

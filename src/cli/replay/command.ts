@@ -1,0 +1,106 @@
+import { type Command, Option } from 'commander';
+import { type AlgorithmName, algorithms } from '../../algorithms';
+import { httpSchema } from '../../http/schema';
+import { validate } from '../../policy/validate';
+import * as is from '../../policy/values';
+import { plural } from '../../policy/wording';
+import { readAs } from '../arguments';
+import { CliError, EXIT, note, print } from '../output';
+import { LogFormat } from './log-format';
+import { Progress } from './progress';
+import { readLogs, STANDARD_INPUT } from './read-logs';
+import { type Report, reportData, reportLines } from './report';
+import { suggestLimits, WHOLE_SHARE } from './suggest';
+import { tally } from './tally';
+import { type Timeline, Traffic } from './traffic';
+import { Trial } from './trial';
+
+const ALGORITHM_NAMES = Object.keys(algorithms) as AlgorithmName[];
+const DEFAULT_TOP = 10;
+
+interface ReplayOptions {
+  limit?: number;
+  /** In milliseconds. */
+  window: number;
+  algorithm?: AlgorithmName;
+  /** In millionths. */
+  suggest?: number;
+  top?: number;
+  ipv6Subnet?: number;
+}
+
+const share = is.reading((value) => {
+  const [, digits, percentSign] = /^(\d*\.?\d+)\s*(%?)$/.exec(String(value).trim()) ?? [];
+  const isPercent = percentSign === '%' || Number(digits) > 1;
+  const millionths = Math.round((Number(digits) * WHOLE_SHARE) / (isPercent ? 100 : 1));
+  return millionths > 0 && millionths <= WHOLE_SHARE ? millionths : undefined;
+}, 'use a share of the clients such as 99% or 0.99, and name the log before this option');
+
+function judge(traffic: Traffic, options: ReplayOptions, progress: Progress): Pick<Report, 'given' | 'suggested'> {
+  const { limit, window, algorithm, suggest, top = DEFAULT_TOP } = options;
+  const trials = (algorithm ? [algorithm] : ALGORITHM_NAMES).map((name) => new Trial(name, window));
+  const pass = (activity: string): Iterable<Timeline> =>
+    progress.follow(activity, traffic.timelines(), traffic.requests);
+  const given =
+    limit === undefined ? undefined : tally(pass('Replaying'), trials, Array(trials.length).fill(limit), top);
+  if (suggest === undefined) return { given };
+  const limits = suggestLimits(pass('Searching'), trials, suggest);
+  return { given, suggested: { ...tally(pass('Replaying'), trials, limits, top), share: suggest } };
+}
+
+async function replay(logs: string[], options: ReplayOptions, command: Command): Promise<void> {
+  if (options.limit === undefined && options.suggest === undefined)
+    throw new CliError('give a --limit to try, or --suggest to find one.', EXIT.usage);
+  if (logs.length === 0 && process.stdin.isTTY)
+    throw new CliError('name a log, or pipe one to standard input.', EXIT.usage);
+
+  const format = new LogFormat(validate(httpSchema, { ipv6Subnet: options.ipv6Subnet }).ipv6Subnet);
+  const traffic = new Traffic();
+  const progress = new Progress(process.stderr);
+  try {
+    const skipped = await readLogs(logs.length > 0 ? logs : [STANDARD_INPUT], format, traffic, progress);
+    const tallies = judge(traffic, options, progress);
+    const report = { requests: traffic.requests, skipped: skipped.count, windowMs: options.window, ...tallies };
+    progress.clear();
+    if (skipped.first) note(`skipped ${plural(skipped.count, 'unreadable line')}. The first is ${skipped.first}`);
+    print(command, reportData(report, options.top !== undefined), () => reportLines(report));
+  } finally {
+    progress.clear();
+    traffic.close();
+  }
+}
+
+export function addReplayCommand(program: Command): void {
+  program
+    .command('replay')
+    .summary('show whom a limit would have refused, from an access log')
+    .description('Show whom a limit would have refused, from an access log. It never touches Redis.')
+    .argument('[log...]', 'in the common or combined format, plain or gzipped; - or none for standard input')
+    .option('--limit <n>', 'requests allowed to each address in a window', readAs(is.count, '--limit'))
+    .addOption(
+      new Option('--window <duration>', 'seconds, or text such as 10s or 15m')
+        .argParser(readAs(is.duration, '--window'))
+        .default(60_000, '1m'),
+    )
+    .option(
+      '--algorithm <name>',
+      `one of ${ALGORITHM_NAMES.join(', ')} (default: all)`,
+      readAs(is.oneOf(ALGORITHM_NAMES), '--algorithm'),
+    )
+    .addOption(
+      new Option('--suggest [share]', 'find the lowest limit that leaves this share of clients untouched')
+        .argParser(readAs(share, '--suggest'))
+        .preset('99%'),
+    )
+    .option(
+      '--top <n>',
+      `how many of the most affected clients to list (default: ${DEFAULT_TOP}; in JSON, none)`,
+      readAs(is.between(0, 1000), '--top'),
+    )
+    .option(
+      '--ipv6-subnet <bits>',
+      'the IPv6 prefix length that counts as one client (default: 56)',
+      readAs(is.between(1, 128), '--ipv6-subnet'),
+    )
+    .action(replay);
+}

@@ -1,0 +1,33 @@
+import { type AlgorithmName, steps } from '../../algorithms';
+import { checkOf, type Rule, resolveRule } from '../../policy/rule';
+import { DEFAULT_KEY } from '../../policy/rule-book';
+import { emptyState } from '../../stores/operations';
+import type { Timeline } from './traffic';
+
+/** An algorithm and a window, on which to try limits. */
+export class Trial {
+  private readonly rule: Rule;
+
+  constructor(
+    readonly algorithm: AlgorithmName,
+    windowMs: number,
+  ) {
+    this.rule = resolveRule({ algorithm, window: windowMs }, { key: DEFAULT_KEY }, '');
+  }
+
+  /** How many of a client's requests `limit` refuses. It stops counting once there are `enough`. */
+  refusals({ requests, times, counts }: Timeline, limit: number, enough = Infinity): number {
+    const checks = [checkOf(this.rule, limit, 1, 0)];
+    // Most clients send less in all than would fit at once.
+    if (requests <= checks[0].capacity) return 0;
+    const states = [{ ...emptyState(), entries: [] }];
+    let refused = 0;
+    for (let i = 0; i < times.length && refused < enough; i++) {
+      for (let request = 0; request < counts[i]; request++) {
+        steps.consume(checks, states, times[i]);
+        if (states[0].waitMs > 0) refused++;
+      }
+    }
+    return refused;
+  }
+}
