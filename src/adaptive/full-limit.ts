@@ -1,0 +1,21 @@
+import { adopt, type Maybe } from '../base/maybe';
+import type { Awaitable, Count } from '../policy/options';
+import { validate, validateArgument } from '../policy/validate';
+import * as is from '../policy/values';
+
+/** The limit before anything lowers it: what the `limit` option takes. */
+export type FullLimit<Subject> = Count | ((subject: Subject) => Awaitable<Count>);
+
+function readLimit(result: unknown): number {
+  return validate(is.count, result, 'limit()', 'WEIR_INVALID_RESULT');
+}
+
+export function fullLimitReader<Subject>(given: FullLimit<Subject>): (subject: Subject) => Maybe<number> {
+  const limit = validateArgument(is.orFunction(is.count), given, 'limit');
+  return typeof limit === 'number' ? () => limit : (subject) => adopt(limit(subject), readLimit);
+}
+
+/** The least that `full` is lowered to: `min`, or without it one of so many `parts`. Never more than `full`. */
+export function lowestLimit(full: number, min: number | undefined, parts: number): number {
+  return Math.min(full, min ?? Math.ceil(full / parts));
+}

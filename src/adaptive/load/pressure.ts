@@ -1,0 +1,71 @@
+export const PRIORITIES = ['low', 'normal', 'critical'] as const;
+
+/** Under overload `'low'` is refused first, then `'normal'`. `'critical'` never is. */
+export type Priority = (typeof PRIORITIES)[number];
+
+// In multiples of the target delay.
+const MOST_STRAIN_FROM_ONE_STALL = 4;
+const OVERLOAD_STRAIN = 8;
+const SEVERE_STRAIN = 12;
+const MOST_STRAIN = 16;
+const NORMAL_PATIENCE = 2;
+
+/** Time on time undoes twice as much time late, so strain grows only in a loop that is late two thirds of the time. */
+const RELIEF = 2;
+const HOLD_MS = 1000;
+const EASE_MS = 3000;
+/** Where easing lets in too much, each late millisecond takes back this many of easing. */
+const PUSH_BACK = 3;
+
+/** Turns readings of delay into a pressure that rises at once under sustained overload, and falls slowly. */
+export class Pressure {
+  /** Milliseconds spent late, less relief. */
+  private strainMs = 0;
+  /** How much longer the pressure will last, if the loop stays on time. */
+  private remainingMs = 0;
+  /** The refusals that low requests are owed, which spreads a share of them evenly. */
+  private owed = 0;
+
+  constructor(
+    private readonly targetMs: number,
+    private observedAt: number,
+  ) {}
+
+  /** From 0, at ease, to 1. */
+  get level(): number {
+    return Math.min(1, this.remainingMs / EASE_MS);
+  }
+
+  /** Accounts for the time up to `at`, in which the longest wait was `delayMs`. */
+  observe(at: number, delayMs: number): void {
+    const elapsedMs = at - this.observedAt;
+    if (elapsedMs <= 0) return;
+    this.observedAt = at;
+    const lateMs = delayMs > this.targetMs ? Math.min(delayMs, elapsedMs) : 0;
+    const addedMs = Math.min(lateMs, MOST_STRAIN_FROM_ONE_STALL * this.targetMs);
+    const relievedMs = Math.max(0, this.strainMs - RELIEF * (elapsedMs - lateMs));
+    this.strainMs = Math.min(relievedMs + addedMs, MOST_STRAIN * this.targetMs);
+
+    this.remainingMs = Math.max(0, this.remainingMs - elapsedMs);
+    if (lateMs === 0) return;
+    if (this.isPast(OVERLOAD_STRAIN)) this.remainingMs = HOLD_MS + EASE_MS;
+    else if (this.remainingMs > 0 && this.isPast(MOST_STRAIN_FROM_ONE_STALL))
+      this.remainingMs = Math.min(this.remainingMs + PUSH_BACK * addedMs, HOLD_MS + EASE_MS);
+  }
+
+  /** Whether to refuse a request that has waited `delayMs` for the loop. */
+  refuses(priority: Priority, delayMs: number): boolean {
+    if (priority === 'critical' || this.remainingMs === 0) return false;
+    // The head of each backlog is served and its tail refused, so the process stays busy and the queue short.
+    if (priority === 'normal') return this.isPast(SEVERE_STRAIN) && delayMs > NORMAL_PATIENCE * this.targetMs;
+    if (delayMs > this.targetMs) return true;
+    this.owed += this.level;
+    if (this.owed < 1) return false;
+    this.owed--;
+    return true;
+  }
+
+  private isPast(strain: number): boolean {
+    return this.strainMs > strain * this.targetMs;
+  }
+}
