@@ -1,0 +1,68 @@
+// Offers a CPU-bound route three times what it can serve, with and without shedLoad. This process makes the load.
+// Usage: npx tsx bench/shedding.ts [seconds for each run]
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import type { Priority } from 'express-weir/adaptive';
+import { capacity, offer, type Result } from './shedding/load';
+
+const SECONDS = Number(process.argv[2] ?? 10);
+const ROUTE_COST_MS = 5;
+const OVERLOAD = 3;
+/** A success that takes longer is of no use to its client. */
+const USEFUL_WITHIN_MS = 1000;
+const MIX: Priority[] = ['critical', ...Array(6).fill('normal'), ...Array(3).fill('low')];
+
+async function withServer<T>(mode: 'plain' | 'shed', use: (port: number) => Promise<T>): Promise<T> {
+  const server = fork(join(__dirname, 'shedding/server.ts'), [mode, `${ROUTE_COST_MS}`]);
+  try {
+    const [port] = await once(server, 'message', { signal: AbortSignal.timeout(30_000) });
+    await capacity(port, true, SECONDS / 10);
+    return await use(port);
+  } finally {
+    server.kill('SIGKILL');
+  }
+}
+
+function percent(share: number): string {
+  return `${Math.round(100 * share)}%`;
+}
+
+function isUseful({ status, latencyMs }: Result): boolean {
+  return status === 200 && latencyMs <= USEFUL_WITHIN_MS;
+}
+
+function p99(results: Result[]): string {
+  const sorted = results.toSorted((a, b) => a.latencyMs - b.latencyMs);
+  const index = Math.ceil(sorted.length * 0.99) - 1;
+  const isLowerBound = sorted.slice(0, index + 1).some(({ status }) => status === undefined);
+  return `${isLowerBound ? '≥ ' : ''}${Math.round(sorted[index].latencyMs).toLocaleString('en')} ms`;
+}
+
+function cells(results: Result[], peak: number): string[] {
+  const of = (level: Priority): Result[] => results.filter(({ priority }) => priority === level);
+  const inTime = results.filter((result) => isUseful(result) && result.dueMs + result.latencyMs <= SECONDS * 1000);
+  const useful = inTime.length / SECONDS;
+  const served = (['critical', 'normal', 'low'] as const).map((level) =>
+    percent(of(level).filter(isUseful).length / of(level).length),
+  );
+  return [`${Math.round(useful)}/s (${percent(useful / peak)})`, p99(of('critical')), served.join(' / ')];
+}
+
+async function main(): Promise<void> {
+  console.log(
+    '| connections | peak | `shedLoad` | useful (of peak) | critical p99 | useful: critical / normal / low |',
+  );
+  console.log('|---|---|---|---|---|---|');
+  for (const keepAlive of [true, false]) {
+    const peak = await withServer('plain', (port) => capacity(port, keepAlive, SECONDS * 0.3));
+    for (const mode of ['plain', 'shed'] as const) {
+      const load = { perSecond: OVERLOAD * peak, seconds: SECONDS, graceSeconds: SECONDS / 2, keepAlive, mix: MIX };
+      const results = await withServer(mode, (port) => offer(port, load));
+      const setup = [keepAlive ? 'kept alive' : 'one a request', `${Math.round(peak)}/s`];
+      console.log(`| ${[...setup, mode === 'shed' ? 'with' : 'without', ...cells(results, peak)].join(' | ')} |`);
+    }
+  }
+}
+
+void main();
