@@ -32,5 +32,5 @@ export const reset = eachState((state) => {
 });
 
 export const ban = eachState((state, check, now) => {
-  state.bannedUntil = check.banMs === 0 ? 0 : now + (check.banMs as number);
+  state.bannedUntil = check.banMs === 0 ? 0 : (check.admittedAt ?? now) + (check.banMs as number);
 });

@@ -32,7 +32,7 @@ export interface Check {
   blameless?: boolean;
   /** A calendar's period boundaries around now, or the lengths of successive bans. */
   steps?: number[];
-  /** For a refund or a late charge: when the request was admitted. */
+  /** For a refund or a late charge: when the request was admitted. For a late ban: when it began. */
   admittedAt?: number;
   /** For a refund: what the request was charged in all. */
   reserved?: number;

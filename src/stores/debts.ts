@@ -1,3 +1,4 @@
+import tokenBucket from '../algorithms/token-bucket';
 import type { State } from '../algorithms/types';
 import { detach } from '../base/text';
 import type { Operation, StoreCheck } from './contract';
@@ -10,6 +11,16 @@ interface Debt {
   windowAt: number;
   /** From then on the charge would count for nothing. */
   lapsesAt: number;
+}
+
+/**
+ * A bucket drains its charges in turn, so each is paid as of when its turn began. As of its admission, it would drain
+ * in the time that belonged to earlier ones, which have lapsed and are not paid.
+ */
+function paymentOf({ check, lapsesAt }: Debt): StoreCheck {
+  if (check.algorithm.advance !== tokenBucket.advance || check.limit === 0) return check;
+  const turnBeganAt = lapsesAt - Math.ceil((check.cost * check.windowMs) / check.limit);
+  return { ...check, admittedAt: Math.max(check.admittedAt, turnBeganAt) };
 }
 
 /** What the process has admitted by itself and the shared store has yet to hear of, by client and then counter. */
@@ -46,12 +57,14 @@ export class Debts {
     this.count++;
   }
 
-  /** Takes a refund off the debt that it belongs to. False if there is none: the shared store has that charge. */
-  refund(client: string, { counter, cost, admittedAt = 0 }: StoreCheck): boolean {
+  /** Takes a refund off the debt that it belongs to. Returns the rest, which is of a charge that the shared store has. */
+  refund(client: string, { counter, cost, admittedAt = 0 }: StoreCheck): number {
     const debts = this.byClient.get(client)?.get(counter);
     const debt = debts?.findLast(({ check }) => check.admittedAt <= admittedAt);
-    if (debt) debt.check.cost = Math.max(0, debt.check.cost - cost);
-    return debt !== undefined;
+    if (!debt) return cost;
+    const met = Math.min(cost, debt.check.cost);
+    debt.check.cost -= met;
+    return cost - met;
   }
 
   forgive(client: string, counter: string): void {
@@ -67,7 +80,7 @@ export class Debts {
     this.count -= debts.length;
     return debts
       .filter(({ check, lapsesAt }) => check.cost > 0 && lapsesAt > now)
-      .map(({ check }) => ({ step: 'charge', checks: [check], clients: [client] }));
+      .map((debt) => ({ step: 'charge', checks: [paymentOf(debt)], clients: [client] }));
   }
 
   clear(): void {

@@ -39,7 +39,7 @@ export class FailoverStore implements Store {
       logger: options.logger,
       onDown: options.onDown,
       onUp: (whole) => {
-        void this.payAll();
+        this.payAll().catch(ignore);
         if (whole) options.onUp();
       },
     });
@@ -93,15 +93,29 @@ export class FailoverStore implements Store {
   /** Sees that what was done locally reaches the shared store in the end. */
   private passOnLater(operation: Operation, outcome: Outcome): void {
     const { step, checks, clients } = operation;
-    if (step === 'peek') return;
     if (outcome.fallback === 'local' && (step === 'consume' || step === 'charge')) {
-      for (const i of chargedIndexes(operation, outcome)) {
-        this.debts.add(clients[i], checks[i], outcome.states[i], outcome.now);
-      }
-    } else if (step !== 'consume') {
+      this.recordSpending(operation, outcome);
+    } else if (step === 'refund') {
+      const rest = checks.map((check, i) => ({ ...check, cost: this.debts.refund(clients[i], check) }));
+      const unmet = [...rest.keys()].filter((i) => rest[i].cost > 0);
+      if (unmet.length > 0) void this.send(partOf({ step, checks: rest, clients }, unmet));
+    } else if (step === 'ban') {
+      void this.send({ step, checks: checks.map((check) => ({ ...check, admittedAt: outcome.now })), clients });
+    } else if (step === 'reset' || step === 'charge') {
       if (step === 'reset') for (const [i, check] of checks.entries()) this.debts.forgive(clients[i], check.counter);
-      const unmet = [...checks.keys()].filter((i) => step !== 'refund' || !this.debts.refund(clients[i], checks[i]));
-      if (unmet.length > 0) void this.send(partOf(operation, unmet));
+      void this.send(operation);
+    }
+  }
+
+  private recordSpending(operation: Operation, outcome: Outcome): void {
+    const { checks, clients } = operation;
+    const { states, now } = outcome;
+    for (const i of chargedIndexes(operation, outcome)) this.debts.add(clients[i], checks[i], states[i], now);
+    for (const [i, check] of checks.entries()) {
+      const banMs = states[i].bannedUntil - now;
+      const hasEarnedBan = check.algorithm.onRefusal !== undefined && states[i].changed && banMs > 0;
+      if (hasEarnedBan)
+        void this.send({ step: 'ban', checks: [{ ...check, banMs, admittedAt: now }], clients: [clients[i]] });
     }
   }
 

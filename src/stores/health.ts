@@ -14,7 +14,11 @@ export class Health {
   private partsDown = 0;
   private readonly watchers = new Set<HealthWatcher>();
 
-  constructor(private readonly storeName: string) {}
+  /** Those that watch one server share `ailing`, so that a logger hears of its outage from only one of them. */
+  constructor(
+    private readonly storeName: string,
+    private readonly ailing = new Set<Health>(),
+  ) {}
 
   get isWhole(): boolean {
     return this.partsDown === 0;
@@ -29,15 +33,28 @@ export class Health {
   partDown(error: Error): void {
     if (this.partsDown++ > 0) return;
     this.log(`${this.storeName} is unavailable (${show(error.message)}). Until it is back, onStoreError decides.`);
+    this.ailing.add(this);
     for (const watcher of this.watchers) watcher.onDown(error);
   }
 
   partUp(): void {
-    if (--this.partsDown === 0) this.log(`${this.storeName} is back, and counts are shared again.`);
+    if (--this.partsDown === 0) {
+      this.ailing.delete(this);
+      this.log(`${this.storeName} is back, and counts are shared again.`);
+    }
     for (const watcher of this.watchers) watcher.onUp(this.isWhole);
   }
 
+  stop(): void {
+    this.ailing.delete(this);
+  }
+
+  private loggers(): Logger[] {
+    return Array.from(this.watchers, (watcher) => watcher.logger);
+  }
+
   private log(message: string): void {
-    for (const logger of new Set(Array.from(this.watchers, (watcher) => watcher.logger))) warn(logger, message);
+    const inAnOutage = [...this.ailing].flatMap((other) => other.loggers());
+    for (const logger of new Set(this.loggers())) if (!inAnOutage.includes(logger)) warn(logger, message);
   }
 }

@@ -14,6 +14,7 @@ import { replyCode } from './script';
 const MOST_FLIGHTS = 8;
 const MOST_QUEUED = 1_000_000;
 const MOST_QUEUED_IN_AN_OUTAGE = 100_000;
+const NO_REPLY = Buffer.alloc(0);
 
 /**
  * A key on Redis that holds the number and reply of the last batch that used it. One batch uses it at a time, so
@@ -62,7 +63,7 @@ export class Channel {
       health: host.health,
       timeoutMs: host.timeoutMs,
       probe: () => this.probe(),
-      onStall: () => host.connection.hangUp(),
+      onStall: () => host.connection.reroute(),
       onRecovery: () => this.flush(),
     });
   }
@@ -96,6 +97,11 @@ export class Channel {
       for (const job of jobs) abandon(job, cause);
     }
     for (const job of this.queue.takeAll()) this.add(job);
+  }
+
+  /** Gives up the jobs that have not been sent. */
+  takeQueued(): Job[] {
+    return this.queue.takeAll();
   }
 
   stop(): void {
@@ -202,18 +208,22 @@ export class Channel {
    * if not, now it never can. Then one more write shows that Redis can count: a full or read-only one still reads.
    */
   private async probe(): Promise<void> {
-    if (!this.host.connection.ensureReady()) throw new Error('not connected');
+    if (!(await this.host.connection.becomesReady())) throw new Error('not connected');
+    const flights = [...this.flights];
     const receipt = this.takeReceipt();
     try {
-      for (const flight of [...this.flights]) {
-        // With no receipt to ask, a flight that was sent is taken to have run.
+      for (const flight of flights) {
         if (flight.receipt) this.land(flight, await this.call(EMPTY_BATCH, flight.receipt));
-        else this.end(flight, false);
       }
       await this.call(EMPTY_BATCH, receipt);
+      // A reply that was only late has come by now. With no receipt to ask, a flight that was sent is taken to have run.
+      for (const flight of flights) {
+        if (flight.isSent) this.end(flight, false);
+        else this.land(flight, NO_REPLY);
+      }
     } catch (error) {
       // After a failover, the same address may lead to the new primary.
-      if (replyCode(error as Error) === 'READONLY') this.host.connection.hangUp();
+      if (replyCode(error as Error) === 'READONLY') this.host.connection.reroute();
       throw error;
     } finally {
       this.spareReceipts.push(receipt);

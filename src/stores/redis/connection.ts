@@ -10,6 +10,8 @@ export class Connection {
   /** Why a connection that we opened last failed. */
   lastError: Error | undefined;
   private readonly own: Redis | undefined;
+  /** The latest attempt to connect that we began. It never rejects. */
+  private attempt: Promise<void> | undefined;
   private hasConnected = false;
   private hasFailed = false;
   private closed = false;
@@ -17,6 +19,7 @@ export class Connection {
   constructor(target: string | Client) {
     this.own = typeof target === 'string' ? this.open(target) : undefined;
     this.client = this.own ?? (target as Client);
+    if (this.own) this.ensureReady();
   }
 
   get keyPrefix(): string {
@@ -36,18 +39,32 @@ export class Connection {
       return true;
     }
     if (status === 'reconnecting' || status === 'end') this.hasFailed = true;
-    if (status === 'wait' || (status === 'end' && this.own && !this.closed)) this.client.connect().catch(ignore);
+    if (status === 'wait' || (status === 'end' && this.own && !this.closed)) {
+      this.attempt = this.client.connect().catch(ignore);
+    }
     return false;
   }
 
-  /** Gives up on a socket of ours that may lead nowhere, so that the next attempt makes a new one. */
-  hangUp(): void {
-    this.own?.stream?.destroy();
+  /** Like `ensureReady`, but sees our attempt to connect to its end, which on a swallowed socket never comes. */
+  async becomesReady(): Promise<boolean> {
+    if (!this.ensureReady()) await this.attempt;
+    return this.client.status === 'ready';
+  }
+
+  /** Looks for another way to a server that has stopped answering. A Cluster may have replaced it unnoticed. */
+  reroute(): void {
+    if (this.client.isCluster && this.client.status === 'ready') (this.client as Cluster).refreshSlotsCache();
+    this.hangUp();
   }
 
   close(): void {
     this.closed = true;
     this.hangUp();
+  }
+
+  /** Gives up on a socket of ours, so that the next attempt makes a new one. */
+  private hangUp(): void {
+    this.own?.stream?.destroy();
   }
 
   private open(url: string): Redis {
@@ -56,13 +73,18 @@ export class Connection {
     const client = new Redis(url, {
       // We reconnect on demand: ioredis' own timer would keep the process alive.
       retryStrategy: null,
+      lazyConnect: true,
+      // So would its wait for a server that is loading its data. Our probes do that job, and need no INFO.
+      enableReadyCheck: false,
       enableOfflineQueue: false,
       connectTimeout: FIRST_CONNECTION_MS,
       // Some proxies speak only RESP2, and nothing here needs more.
       protocol: 2,
     });
     client.on('error', (error: Error) => {
-      this.lastError = error;
+      // Without its `command`, which for a failed login holds the password.
+      const { message, code } = error as NodeJS.ErrnoException;
+      this.lastError = Object.assign(new Error(message || code), { code });
     });
     client.on('connect', () => (this.closed ? this.hangUp() : client.stream.unref()));
     client.on('ready', () => {

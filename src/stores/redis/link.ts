@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import fixedWindow from '../../algorithms/fixed-window';
 import { show, WeirError } from '../../base/errors';
+import { ignore } from '../../base/maybe';
 import { type Share, Shared } from '../../base/shared';
 import { runApart } from '../apart';
 import type { Operation, Outcome } from '../contract';
@@ -10,6 +10,9 @@ import { Channel, type ChannelHost } from './channel';
 import { type Client, Connection } from './connection';
 import { type Job, jobForPart } from './job';
 import { TAGS } from './keys';
+
+/** An answer can call for more: an undo, or keys sent again one by one, and then their undo. */
+const DRAIN_ROUNDS = 4;
 
 function unavailable(cause: Error): never {
   throw new WeirError('WEIR_STORE_UNAVAILABLE', `Redis is unavailable (${show(cause.message)}).`, { cause });
@@ -22,7 +25,6 @@ function groupByTag(tags: number[]): number[][] {
 
 /** All that limiters with the same Redis, prefix and timeout share. It sends each job to the channel for its keys. */
 export class Link implements ChannelHost {
-  readonly health = new Health('Redis');
   readonly watchdog: Watchdog;
   /** One for each hash tag where the server enforces slots. Elsewhere one, which takes any key. */
   private readonly channels: Channel[] = [];
@@ -31,6 +33,7 @@ export class Link implements ChannelHost {
     readonly connection: Connection,
     private readonly prefix: string,
     readonly timeoutMs: number,
+    readonly health: Health,
   ) {
     this.watchdog = new Watchdog(timeoutMs);
     this.openChannels(connection.client.isCluster ? TAGS.length : 1);
@@ -53,6 +56,7 @@ export class Link implements ChannelHost {
   }
 
   regroup(jobs: Job[], reason: 'slots-differ' | 'slot-moves'): void {
+    const misplaced = reason === 'slots-differ' && this.channels.length === 1 ? this.channels[0].takeQueued() : [];
     if (reason === 'slots-differ') this.openChannels(TAGS.length);
     for (const job of jobs) {
       // Keys with one tag that still differ in slot, as under a keyPrefix with braces, can only go one by one too.
@@ -63,13 +67,14 @@ export class Link implements ChannelHost {
           Array.from(job.keys.keys(), (index) => [index]),
         );
     }
+    for (const job of misplaced) this.submit(job);
   }
 
   /** Resolves once Redis has answered all that was sent before, and rejects as a decision would fail. */
-  reach(): Promise<unknown> {
+  reach(tag = 0): Promise<unknown> {
     const check = { counter: '', algorithm: fixedWindow, limit: 1, windowMs: 1, capacity: 1, cost: 0 };
     const operation: Operation = { step: 'peek', checks: [check], clients: [''] };
-    const call = { operation, keys: [this.receiptStem(0)], tags: [0], now: undefined };
+    const call = { operation, keys: [this.receiptStem(tag)], tags: [tag], now: undefined };
     return new Promise((resolve, reject) => {
       this.submit({ ...call, resolve, reject, abandoned: false, regrouped: false, alone: false });
     }).catch(unavailable);
@@ -77,18 +82,22 @@ export class Link implements ChannelHost {
 
   /** Runs plain commands, off the path of requests. It rejects rather than queue them or wait for ever. */
   async command<T>(send: (client: Client) => Promise<T>): Promise<T> {
-    if (!this.connection.ensureReady()) await this.reach();
+    // One that was written to a frozen server would run at the thaw, long after its caller was told that it had failed.
+    if (!this.connection.ensureReady() || !this.channels.some((channel) => channel.isUp)) await this.reach();
     const allowedMs = Math.max(this.timeoutMs, FIRST_CONNECTION_MS);
     return this.watchdog.within(send(this.connection.client), allowedMs).catch(unavailable);
   }
 
-  /** Resolves once nothing is on its way to a Redis that answers. */
+  /** Resolves once what is on its way to a Redis that answers has arrived, though other limiters go on sending. */
   async drain(): Promise<void> {
-    while (this.channels.some((channel) => channel.isBusy)) await sleep(1);
+    for (let round = 0; round < DRAIN_ROUNDS; round++) {
+      await Promise.all(this.channels.map((channel, tag) => channel.isBusy && this.reach(tag).catch(ignore)));
+    }
   }
 
   stop(): void {
     for (const channel of this.channels) channel.stop();
+    this.health.stop();
   }
 
   private openChannels(count: number): void {
@@ -110,12 +119,26 @@ export class Link implements ChannelHost {
   }
 }
 
-const servers = new Shared<string | Client, { connection: Connection; links: Shared<string, Link> }>();
+interface Server {
+  connection: Connection;
+  links: Shared<string, Link>;
+  /** Of its links, the health of those that are down. */
+  ailing: Set<Health>;
+}
+
+const servers = new Shared<string | Client, Server>();
 
 export function shareLink(target: string | Client, prefix: string, timeoutMs: number): Share<Link> {
-  const server = servers.take(target, () => ({ connection: new Connection(target), links: new Shared() }));
-  const { connection, links } = server.value;
-  const link = links.take(`${timeoutMs} ${prefix}`, () => new Link(connection, prefix, timeoutMs));
+  const server = servers.take(target, () => ({
+    connection: new Connection(target),
+    links: new Shared(),
+    ailing: new Set(),
+  }));
+  const { connection, links, ailing } = server.value;
+  const link = links.take(
+    `${timeoutMs} ${prefix}`,
+    () => new Link(connection, prefix, timeoutMs, new Health('Redis', ailing)),
+  );
   return {
     value: link.value,
     release: () => {

@@ -17,6 +17,11 @@ export function routeTo(connection: Connection, sampleKey: string): Route {
   return { node: () => 'only', run: (keys, args) => runScript(client, keys, args) };
 }
 
+/** A node's client connects on its first command, and queues commands until it has. */
+function isUsable(node: Redis | undefined): node is Redis {
+  return node !== undefined && ['ready', 'wait', 'connecting', 'connect'].includes(node.status);
+}
+
 /** Speaks to the slot's node directly: the Cluster client would sit out a slot's whole move, retrying TRYAGAIN. */
 class ClusterRoute implements Route {
   private cached: { address: string | undefined; client: Redis | undefined } = {
@@ -34,26 +39,28 @@ class ClusterRoute implements Route {
   }
 
   run(keys: string[], args: string[]): Promise<Buffer> {
-    const node = keys.length > 1 ? this.readyNode() : undefined;
+    const node = keys.length > 1 ? this.usableNode() : undefined;
     if (!node) return runScript(this.cluster, keys, args);
     // A node's client has the prefix only if it was given in `redisOptions`.
     const prefix = node.options.keyPrefix ? '' : this.cluster.options.keyPrefix;
     const { stream } = node;
     // The batches of several tags then leave in one write.
-    stream.cork();
-    process.nextTick(() => stream.uncork());
+    if (node.status === 'ready') {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
     return runScript(node, prefix ? keys.map((key) => prefix + key) : keys, args).catch((error: Error) => {
       if (replyCode(error) !== 'MOVED') throw error;
       return runScript(this.cluster, keys, args);
     });
   }
 
-  private readyNode(): Redis | undefined {
+  private usableNode(): Redis | undefined {
     const address = this.node();
-    if (this.cached.address !== address || this.cached.client?.status !== 'ready') {
+    if (this.cached.address !== address || !isUsable(this.cached.client)) {
       const client = this.cluster.nodes('master').find(({ options }) => `${options.host}:${options.port}` === address);
       this.cached = { address, client };
     }
-    return this.cached.client?.status === 'ready' ? this.cached.client : undefined;
+    return isUsable(this.cached.client) ? this.cached.client : undefined;
   }
 }
