@@ -1,0 +1,88 @@
+import { CLIENTS, inTurn, recovered, scenario } from '../support/rig';
+import { admitted } from '../support/stores';
+import { until } from '../support/until';
+
+const RULE = { limit: 100, window: '1h' };
+
+describe.each(['reply', 'request'] as const)('a %s lost on a reset connection', (part) => {
+  scenario('is charged once', async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a');
+    rig.proxy.loseNext(part);
+    expect(await admitted(limiter, 'a', 70)).toBe(70);
+    expect(rig.proxy.losses).toBe(1);
+    expect((await recovered(limiter)).remaining).toBe(29);
+  });
+
+  scenario('is given back once, if it was a refund', async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a', 30);
+    const decision = await limiter.consume('a', 20);
+    rig.proxy.loseNext(part);
+    await decision.settle(5);
+    expect(rig.proxy.losses).toBe(1);
+    expect((await recovered(limiter)).remaining).toBe(65);
+  });
+
+  scenario('is charged once when no new connection gets through for a while', async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a');
+    const closed = await rig.startServer();
+    await closed.kill();
+    rig.proxy.targetPort = closed.port;
+    rig.proxy.loseNext(part);
+    expect(await limiter.consume('a', 5)).toMatchObject({ remaining: 94, degraded: true });
+    rig.proxy.targetPort = rig.server.port;
+    expect((await recovered(limiter)).remaining).toBe(94);
+  });
+});
+
+scenario(
+  'a black-holed connection is replaced, and so is a replacement that was swallowed too',
+  async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a');
+    rig.proxy.blackHole();
+    expect((await inTurn(limiter, 'a', 4))[3]).toMatchObject({ remaining: 95, degraded: true });
+    await until(() => rig.proxy.connections > 1);
+    rig.proxy.heal();
+    expect((await recovered(limiter)).remaining).toBe(95);
+  },
+  ['a URL'],
+);
+
+scenario(
+  "a user's black-holed connection is left alone, and counting resumes when it is reset",
+  async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a');
+    rig.proxy.blackHole();
+    expect((await inTurn(limiter, 'a', 4))[3]).toMatchObject({ remaining: 95, degraded: true });
+    expect(rig.proxy.connections).toBe(1);
+    rig.proxy.heal();
+    rig.proxy.resetConnections();
+    expect((await recovered(limiter)).remaining).toBe(95);
+  },
+  CLIENTS,
+);
+
+scenario(
+  'an address that led to a replica is dialled again, and leads to the new primary',
+  async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a');
+    const primary = await rig.startServer();
+    await rig.server.admin.replicaof('127.0.0.1', primary.port);
+    rig.proxy.targetPort = primary.port;
+    expect(await limiter.consume('b')).toMatchObject({ degraded: true });
+    await recovered(limiter, 'b');
+    expect((await rig.witness({ ...RULE, redis: primary.admin }).peek('b')).remaining).toBe(99);
+  },
+  ['a URL'],
+);
