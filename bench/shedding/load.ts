@@ -34,12 +34,13 @@ function send(port: number, agent: Agent, priority: Priority): Promise<number | 
 /** Open loop: requests go out as a Poisson process, whether or not earlier ones have been answered. */
 export async function offer(port: number, load: Load): Promise<Result[]> {
   const random = seededRandom(1);
+  const gapMs = (): number => (-Math.log(1 - random()) * 1000) / load.perSecond;
   const agent = new Agent({ keepAlive: load.keepAlive });
   const start = performance.now();
   const elapsed = (): number => performance.now() - start;
   const results: Result[] = [];
   const answers: Promise<void>[] = [];
-  for (let dueMs = 0; dueMs < load.seconds * 1000; dueMs -= (Math.log(1 - random()) * 1000) / load.perSecond) {
+  for (let dueMs = 0; dueMs < load.seconds * 1000; dueMs += gapMs()) {
     while (dueMs > elapsed()) await sleep(dueMs - elapsed());
     const result: Result = { priority: load.mix[Math.floor(random() * load.mix.length)], dueMs, latencyMs: 0 };
     results.push(result);
