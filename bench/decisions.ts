@@ -1,0 +1,114 @@
+import { RedisCluster } from '../test/support/redis-cluster';
+import type { RedisServer } from '../test/support/redis-server';
+import { PEERS, type Setup } from './contenders';
+import type { DecisionsWorker } from './decisions-worker';
+import type { Tally } from './load';
+import { Remote } from './remote';
+import { median, printTable, spread, thousands } from './report';
+
+const ROUNDS = 5;
+const ROUND_MS = 1000;
+const HOUR = 3600;
+const ALGORITHMS = ['fixed-window', 'sliding-window', 'token-bucket', 'leaky-bucket', 'sliding-log'] as const;
+const EACH_ALGORITHM = Object.fromEntries(ALGORITHMS.map((algorithm) => [algorithm, { algorithm }]));
+
+interface Race extends Partial<Pick<Setup, 'limit' | 'windows'>> {
+  title: string;
+  inFlight: number;
+  clients?: number;
+  /** With none, each counts in its process. */
+  servers?: RedisServer[];
+  viaMiddleware?: boolean;
+  /** Our entries, by name. */
+  ours?: Record<string, Setup['options']>;
+}
+
+function entrantsOf({
+  servers,
+  limit = 1e9,
+  windows = [HOUR],
+  ours = { 'fixed-window': {} },
+}: Race): [string, Setup][] {
+  const redis = servers && { port: servers[0].port, isCluster: servers.length > 1 };
+  const common = { redis, limit, windows };
+  // hitlimit cannot use a Cluster.
+  const peers = PEERS.filter((library) => library !== 'hitlimit' || !redis?.isCluster);
+  return [
+    ...Object.entries(ours).map(([name, options]): [string, Setup] => [
+      `express-weir, ${name}`,
+      { ...common, library: 'express-weir', options },
+    ]),
+    ...peers.flatMap((library) =>
+      (redis ? [false, true] : [false]).map((autoPipelining): [string, Setup] => [
+        autoPipelining ? `${library}, auto-pipelining` : library,
+        { ...common, library, autoPipelining },
+      ]),
+    ),
+  ];
+}
+
+/** Gives each entrant a process, and takes them in turn, round after round, so that all meet the same machine. */
+async function run(race: Race): Promise<void> {
+  const { title, inFlight, clients = 10_000, servers = [], viaMiddleware = false } = race;
+  const entrants = entrantsOf(race).map(([name, setup]) => {
+    return { name, setup, worker: new Remote<DecisionsWorker>('decisions-worker.ts'), rounds: [] as Tally[] };
+  });
+  await Promise.all(entrants.map(({ worker, setup }) => worker.call('start', setup, clients, viaMiddleware)));
+  for (let round = 0; round <= ROUNDS; round++) {
+    for (const { worker, rounds } of entrants) {
+      await Promise.all(servers.map(({ admin }) => admin.flushall()));
+      const tally = await worker.call('round', { inFlight, milliseconds: ROUND_MS, atLeast: clients });
+      // The first round only warms up.
+      if (round > 0) rounds.push(tally);
+    }
+  }
+  await Promise.all(entrants.map(({ worker }) => worker.stop()));
+
+  const middle = (rounds: Tally[], figure: keyof Tally): number => median(rounds.map((tally) => tally[figure]));
+  const peers = entrants.filter(({ setup }) => setup.library !== 'express-weir');
+  const fastestPeer = Math.max(...peers.map(({ rounds }) => middle(rounds, 'perSecond')));
+  const rows = entrants.map(({ name, rounds }) => [
+    name,
+    thousands(middle(rounds, 'perSecond')),
+    spread(rounds.map((tally) => tally.perSecond)),
+    `${(middle(rounds, 'perSecond') / fastestPeer).toFixed(2)}×`,
+    middle(rounds, 'p50').toFixed(1),
+    middle(rounds, 'p99').toFixed(1),
+  ]);
+  printTable(title, ['', 'decisions/s', 'spread', 'of fastest peer', 'p50 µs', 'p99 µs'], rows);
+}
+
+export function headline(server: RedisServer): Promise<void> {
+  return run({ title: 'Redis, 64 in flight, 10,000 keys', servers: [server], inFlight: 64, ours: EACH_ALGORITHM });
+}
+
+export async function redis(server: RedisServer): Promise<void> {
+  const races: Race[] = [
+    { title: '256 in flight, 10,000 keys', inFlight: 256, ours: EACH_ALGORITHM },
+    { title: 'one hot key, 256 in flight', inFlight: 256, clients: 1 },
+    { title: 'three rules, 64 in flight', inFlight: 64, windows: [HOUR, 24 * HOUR, 7 * 24 * HOUR] },
+    { title: 'one in flight', inFlight: 1 },
+    { title: 'a flood from 100 refused clients, 64 in flight', inFlight: 64, clients: 100, limit: 10 },
+    { title: '100 busy keys, 64 in flight', inFlight: 64, clients: 100, ours: { prefetch: { prefetch: true } } },
+  ];
+  const only = process.env.RACE ?? '';
+  for (const race of races)
+    if (race.title.includes(only)) await run({ ...race, title: `Redis, ${race.title}`, servers: [server] });
+}
+
+export async function cluster(): Promise<void> {
+  const threeNodes = await RedisCluster.start();
+  try {
+    await run({ title: 'Three-node Cluster, 256 in flight, 10,000 keys', servers: threeNodes.nodes, inFlight: 256 });
+  } finally {
+    await threeNodes.stop();
+  }
+}
+
+export async function inProcess(): Promise<void> {
+  for (const clients of [10_000, 1_000_000]) {
+    const keys = `${clients.toLocaleString('en')} keys`;
+    await run({ title: `In the process, one awaited call, ${keys}`, inFlight: 1, clients });
+    await run({ title: `In the process, the middleware, ${keys}`, inFlight: 1, clients, viaMiddleware: true });
+  }
+}

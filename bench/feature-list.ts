@@ -1,0 +1,69 @@
+import type { Decision } from 'express-weir';
+import { addressOf } from './load';
+
+export interface Feature {
+  /** On top of a limit that nobody reaches. */
+  options: object;
+  /** The request headers of the nth client. */
+  headers?(client: number): object;
+  /** It exists only in the middleware. */
+  httpOnly?: boolean;
+  /** It means nothing in the process. */
+  redisOnly?: boolean;
+  refuses?: boolean;
+  /** What the app does with each decision. */
+  afterwards?(decision: Decision): unknown;
+}
+
+const ROOMY = { limit: 1e9, window: '1h' };
+const RULES = [ROOMY, { limit: 1e9, calendar: 'day' }, { limit: 1e9, calendar: 'month', timeZone: 'Europe/Paris' }];
+const hex = (value: number): string => value.toString(16);
+const many = (count: number): string[] =>
+  Array.from({ length: count }, (_, index) => `0.${index >> 8}.${index & 255}.0/31`);
+
+export const FEATURES: Record<string, Feature> = {
+  plain: { options: ROOMY },
+  'sliding-window': { options: { ...ROOMY, algorithm: 'sliding-window' } },
+  'sliding-log': { options: { ...ROOMY, algorithm: 'sliding-log' } },
+  'token-bucket': { options: { limit: 1, window: '1h', burst: 1e9, algorithm: 'token-bucket' } },
+  'X-Forwarded-For': {
+    options: { ...ROOMY, key: 'x-forwarded-for' },
+    headers: (client) => ({ 'x-forwarded-for': `203.0.113.7, ${addressOf(client)}` }),
+    httpOnly: true,
+  },
+  IPv6: {
+    options: { ...ROOMY, trustProxy: 1 },
+    headers: (client) => ({
+      'x-forwarded-for': `2a02:${hex(client >> 12)}:${hex(client & 0xfff)}:17c2::${hex(client & 255)}`,
+    }),
+    httpOnly: true,
+  },
+  'hashed credential': {
+    options: { ...ROOMY, key: 'auth' },
+    headers: (client) => ({ authorization: `Bearer ${hex(client).padStart(48, 'k')}` }),
+    httpOnly: true,
+  },
+  'array key': {
+    options: { ...ROOMY, key: ['ip', ({ method }: { method: string }) => method] },
+    httpOnly: true,
+  },
+  'draft-7': { options: { ...ROOMY, headers: 'draft-7' }, httpOnly: true },
+  'draft-8': { options: { ...ROOMY, headers: 'draft-8' }, httpOnly: true },
+  legacy: { options: { ...ROOMY, headers: 'legacy' }, httpOnly: true },
+  methods: { options: { methods: { GET: ROOMY, POST: ROOMY } }, httpOnly: true },
+  'allow and deny, 10,000 CIDRs': {
+    options: { ...ROOMY, allow: ['0.255.0.0/16'], deny: many(10_000) },
+    httpOnly: true,
+  },
+  "count: 'failed'": { options: { ...ROOMY, count: 'failed' }, httpOnly: true },
+  refusal: { options: { limit: 0 }, refuses: true },
+  'limit function': { options: { window: '1h', limit: () => 1e9 } },
+  calendar: { options: RULES[2] },
+  'plans of three rules': { options: { plans: { free: RULES, pro: RULES }, plan: () => 'pro' } },
+  ban: { options: { ...ROOMY, ban: { after: 3, for: '1m' } } },
+  settle: { options: { ...ROOMY, cost: 9 }, afterwards: (decision) => decision.settle(4) },
+  concurrency: { options: { concurrency: 1000 }, afterwards: (decision) => decision.release() },
+  'maxDelay, no wait': { options: { ...ROOMY, maxDelay: 1 } },
+  'shadow rule': { options: { rules: [ROOMY, { limit: 1, shadow: true }] } },
+  prefetch: { options: { ...ROOMY, prefetch: true }, redisOnly: true },
+};

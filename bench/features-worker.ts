@@ -1,0 +1,49 @@
+import type { RequestHandler } from 'express';
+import { createLimiter, type Decision, rateLimiter } from 'express-weir';
+import { FEATURES } from './feature-list';
+import { addressOf, caller, drive } from './load';
+import { expose } from './remote';
+
+const methods = {
+  /** Microseconds a decision, over at least one visit from every client. */
+  async time(name: string, redis: string | null, viaMiddleware: boolean, clients: number): Promise<number> {
+    const { options, headers, afterwards, refuses = false } = FEATURES[name];
+    const settings = { ...options, redis: redis ?? undefined, timeout: '5s' };
+    const addresses = Array.from({ length: clients }, (_, client) => addressOf(client));
+    let ask: (client: number) => boolean | Decision | Promise<boolean | Decision>;
+    if (viaMiddleware) {
+      const middleware = rateLimiter(settings);
+      const withHandler: RequestHandler = (req, res, next) =>
+        middleware(req, res, () => {
+          afterwards?.(req.rateLimit);
+          next();
+        });
+      const call = caller(afterwards ? withHandler : middleware);
+      ask = (client) => call(addresses[client], headers?.(client));
+    } else {
+      const limiter = createLimiter(settings);
+      const consumeAndGoOn = async (client: number): Promise<Decision> => {
+        const decision = await limiter.consume(addresses[client]);
+        await afterwards?.(decision);
+        return decision;
+      };
+      ask = afterwards ? consumeAndGoOn : (client) => limiter.consume(addresses[client]);
+    }
+    const admits = (answer: boolean | Decision): boolean =>
+      typeof answer === 'boolean' ? answer : answer.allowed && !answer.degraded;
+    const load = { inFlight: redis ? 64 : 1, milliseconds: 300 };
+    await drive(load, (index) => ask(index % 100), admits);
+    const { perSecond, asked, admitted } = await drive(
+      { ...load, atLeast: clients },
+      (index) => ask(index % clients),
+      admits,
+    );
+    // A few of a million addresses fall in the deny list.
+    if (Math.abs(admitted - (refuses ? 0 : asked)) > asked / 10_000)
+      throw new Error(`${name} admitted ${admitted} of ${asked}.`);
+    return 1e6 / perSecond;
+  },
+};
+
+export type FeaturesWorker = typeof methods;
+expose(methods);

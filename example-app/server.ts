@@ -1,0 +1,19 @@
+import type { AddressInfo } from 'node:net';
+import { createApp } from './app';
+import { createLimits } from './limits';
+
+const redis = process.env.REDIS_URL?.trim() || undefined;
+const app = createApp(createLimits({ redis }));
+
+const server = app.listen(Number(process.env.PORT?.trim() || 3000), '127.0.0.1', (error) => {
+  if (error) throw new Error(`${error.message}. Set PORT to a free port.`);
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  console.log(`Listening on ${url}, and counting ${redis ? 'on Redis' : 'in the process (set REDIS_URL for Redis)'}.
+
+See a 429:
+  for i in $(seq 21); do curl -s ${url}/; echo; done
+
+See a plan's quotas:
+  curl -i -H 'Authorization: Bearer free-key' ${url}/v1/usage
+`);
+});
