@@ -1,0 +1,32 @@
+import { PathSketch } from './path-sketch';
+
+const MINUTE_MS = 60_000;
+
+/** What became of a request. `'unanswered'` says nothing of the client: it was refused, or the server failed. */
+export type Outcome = 'ok' | 'error' | 'unanswered';
+
+/** What one client has done since `since`, in fixed space. */
+export class Conduct {
+  /** The most requests in one minute. */
+  peakRate = 0;
+  answered = 0;
+  errors = 0;
+  readonly paths = new PathSketch();
+  private minuteStart: number;
+  private inMinute = 0;
+
+  constructor(readonly since: number) {
+    this.minuteStart = since;
+  }
+
+  add(now: number, path: string, outcome: Outcome): void {
+    if (now - this.minuteStart >= MINUTE_MS) {
+      this.minuteStart = now;
+      this.inMinute = 0;
+    }
+    this.peakRate = Math.max(this.peakRate, ++this.inMinute);
+    this.paths.add(path);
+    if (outcome !== 'unanswered') this.answered++;
+    if (outcome === 'error') this.errors++;
+  }
+}

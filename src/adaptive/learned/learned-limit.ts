@@ -1,0 +1,79 @@
+import type { Request, Response } from 'express';
+import onFinished from 'on-finished';
+import { show, WeirError } from '../../base/errors';
+import { warn, warnOnce } from '../../base/logger';
+import { after } from '../../base/maybe';
+import { AddressFinder } from '../../http/client-address';
+import { requestClientFinder } from '../../http/request-clients';
+import type { Awaitable } from '../../policy/options';
+import { DEFAULT_KEY } from '../../policy/rule-book';
+import { type FullLimit, fullLimitReader, lowestLimit } from '../full-limit';
+import type { Outcome } from './conduct';
+import { Model, type Outlier } from './model';
+import { type LearnedLimitOptions, readOptions } from './options';
+
+/** A function for the `limit` option of `rateLimiter`. */
+export interface LearnedLimit {
+  (req: Request): Awaitable<number>;
+  /** The verdicts that hold now. */
+  outliers(): Outlier[];
+}
+
+const DEFAULT_PARTS = 20;
+
+function outcomeOf(req: Request, { statusCode }: Response): Outcome {
+  // If refusals were errors, a tightened limit would supply the evidence for its own renewal.
+  if (statusCode >= 500 || statusCode === 429 || req.rateLimit?.allowed === false) return 'unanswered';
+  return statusCode >= 400 ? 'error' : 'ok';
+}
+
+/**
+ * A function for the `limit` option, which learns what clients usually do and reports those who are far from it.
+ * With `enforce`, it lowers their limit for a while. It never returns more than `limit`.
+ *
+ * @example
+ * app.use(rateLimiter({ limit: learnedLimit(100), window: '1m' }));
+ */
+export function learnedLimit(limit: FullLimit<Request>, options: LearnedLimitOptions = {}): LearnedLimit {
+  const fullLimitOf = fullLimitReader(limit);
+  const settings = readOptions(options);
+  const { key = DEFAULT_KEY, clock = Date.now, enforce, min, logger, onOutlier } = settings;
+  const warnOfFault = warnOnce(logger);
+  const findClient = requestClientFinder(new AddressFinder(settings, warnOfFault), key.includes('x-forwarded-for'));
+  const model = new Model(settings.for, settings.maxKeys);
+  const watched = new WeakSet<Request>();
+
+  function readClock(): number {
+    const now = clock();
+    if (Number.isFinite(now)) return now as number;
+    throw new WeirError('WEIR_INVALID_RESULT', `the \`clock\` function returned ${show(now)}: return epoch ms.`);
+  }
+
+  async function report(outlier: Outlier): Promise<void> {
+    const effect = enforce ? 'Its limit is lowered.' : 'Set `enforce` to lower its limit.';
+    if (onOutlier) await onOutlier(outlier);
+    else warn(logger, `the client ${show(outlier.key)} is an outlier: ${outlier.reason}. ${effect}`);
+  }
+
+  function watch(req: Request, client: string, now: number): void {
+    const { res } = req;
+    if (!res || watched.has(req)) return;
+    watched.add(req);
+    // Routers rewrite these as the request goes on.
+    const path = req.baseUrl + req.path;
+    onFinished(res, () => {
+      const wasOutlier = model.isOutlier(client, now);
+      const outlier = model.observe(client, now, path, outcomeOf(req, res));
+      if (outlier && !wasOutlier) report(outlier).catch(() => warnOfFault('the `onOutlier` function failed.'));
+    });
+  }
+
+  const limitOf = (req: Request): Awaitable<number> =>
+    after(findClient(key, req), (client) => {
+      const now = readClock();
+      watch(req, client, now);
+      const isLowered = enforce && model.isOutlier(client, now);
+      return after(fullLimitOf(req), (full) => (isLowered ? lowestLimit(full, min, DEFAULT_PARTS) : full));
+    });
+  return Object.assign(limitOf, { outliers: () => model.outliers(readClock()) });
+}

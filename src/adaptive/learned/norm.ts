@@ -1,0 +1,37 @@
+import type { Conduct } from './conduct';
+
+/** What this API's clients usually do. */
+export interface Norm {
+  /** Nine clients in ten make no more requests than this in their busiest minute. */
+  rate: number;
+  /** Nine clients in ten ask for no more different paths than this. */
+  paths: number;
+  /** The average client's share of errors. */
+  errors: number;
+}
+
+const USUAL_QUANTILE = 0.9;
+const LEAST_ERROR_SHARE = 0.01;
+/** However many clients a burst has, and whatever they do, it moves the norm by this factor for each lesson. */
+const LARGEST_STEP = 1.1;
+
+function usualOf(values: number[]): number {
+  return Float64Array.from(values).sort()[Math.floor(USUAL_QUANTILE * (values.length - 1))];
+}
+
+/** Each client has one vote, however many requests it made. */
+export function normOf(clients: Conduct[]): Norm {
+  const answered = clients.filter((client) => client.answered > 0);
+  const errorShares = answered.reduce((sum, client) => sum + client.errors / client.answered, 0);
+  return {
+    rate: usualOf(clients.map((client) => client.peakRate)),
+    paths: usualOf(clients.map((client) => client.paths.size)),
+    errors: Math.max(LEAST_ERROR_SHARE, errorShares / Math.max(1, answered.length)),
+  };
+}
+
+export function stepTowards(from: Norm, to: Norm): Norm {
+  const step = (signal: keyof Norm): number =>
+    Math.min(from[signal] * LARGEST_STEP, Math.max(from[signal] / LARGEST_STEP, to[signal]));
+  return { rate: step('rate'), paths: step('paths'), errors: step('errors') };
+}
