@@ -44,6 +44,12 @@ function forwardedFor(element: string): string {
   }
 }
 
+function addressIn(header: string, element: string): string {
+  if (header === 'forwarded') return forwardedFor(element);
+  // CloudFront always adds the port, and puts no brackets round IPv6, where a port could pass for the last group.
+  return header === 'cloudfront-viewer-address' ? element.replace(/:\d+$/, '') : element;
+}
+
 /** Finds the address of a request's client, believing only the proxies that it has been told to. */
 export class AddressFinder {
   private readonly header: string;
@@ -102,7 +108,7 @@ export class AddressFinder {
       const element = header.slice(start + 1, end).trim();
       end = start;
       if (element === '') continue;
-      const next = this.locate(this.header === 'forwarded' ? forwardedFor(element) : element);
+      const next = this.locate(addressIn(this.header, element));
       if (!next) break;
       if (++hop > MAX_HOPS) {
         const error = new WeirError(
