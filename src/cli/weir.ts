@@ -2,6 +2,7 @@
 import { Command, Option } from 'commander';
 import { reportFailure } from './output';
 import { addReplayCommand } from './replay/command';
+import { addServeCommand } from './serve/command';
 
 const { version }: { version: string } = require('../../package.json');
 
@@ -26,6 +27,7 @@ const program = new Command('weir')
   .exitOverride();
 
 addReplayCommand(program);
+addServeCommand(program);
 
 // A reader that has seen enough, such as `head`, closes the pipe. That is no failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -1,0 +1,87 @@
+import * as v from 'valibot';
+import { httpSchema } from '../../http/schema';
+import { conflict, optionsObject, plainObject, validate } from '../../policy/validate';
+
+/** The middleware's options, as the file has them. */
+export type Options = Record<string, unknown>;
+
+/** nginx has 4 KB for all the headers of an answer, and a refusal's body goes in one of them. */
+const LONGEST_MESSAGE = 2000;
+
+/** What each path says for itself. */
+export const OWN_OPTIONS = ['name', 'limit', 'window', 'burst', 'calendar', 'timeZone', 'rules', 'methods'];
+/** What a path takes from the top level, unless it says otherwise. */
+const INHERITED_OPTIONS = [
+  'algorithm',
+  'key',
+  'cost',
+  'ban',
+  'maxDelay',
+  'shadow',
+  'prefetch',
+  'message',
+  'onStoreError',
+];
+/** What holds for all paths. */
+const GATEWAY_OPTIONS = [
+  ...['redis', 'prefix', 'timeout', 'maxKeys', 'headers', 'status'],
+  ...['trustProxy', 'ipHeader', 'ipv6Subnet', 'credentialsPerIp', 'allow', 'deny', 'paths'],
+];
+
+const NO_RESPONSE = 'forward auth never sees the response';
+const REASONS_AGAINST = new Map([
+  ['count', `${NO_RESPONSE}, so it cannot tell which requests failed`],
+  ['resetOnSuccess', `${NO_RESPONSE}, so it cannot tell which requests succeeded`],
+  ['concurrency', `${NO_RESPONSE}, so it cannot tell when a request ends`],
+  ...['skip', 'handler', 'plan', 'plans', 'clock', 'logger', 'store'].map((option): [string, string] => [
+    option,
+    'it needs code, which JSON cannot hold',
+  ]),
+]);
+
+function unusable(path: string, option: string): Error {
+  return conflict(`\`${path}${option}\` cannot work in a gateway: ${REASONS_AGAINST.get(option)}. Remove it.`);
+}
+
+function checkNames(input: unknown, known: string[]): Options {
+  const options = validate(plainObject, input);
+  const refused = Object.keys(options).find((option) => REASONS_AGAINST.has(option));
+  if (refused) throw unusable('', refused);
+  validate(optionsObject(Object.fromEntries(known.map((option) => [option, v.optional(v.unknown())]))), options);
+  return options;
+}
+
+function checkValues(options: Options): void {
+  const { rules, methods, message } = validate(httpSchema, options);
+  const lists = Object.entries(methods ?? {}).map(([method, list]) => ({ path: `methods.${method}`, list }));
+  for (const { path, list } of [{ path: 'rules', list: rules }, ...lists]) {
+    const index = (list || []).findIndex((rule) => rule.concurrency !== undefined);
+    if (index >= 0) throw unusable(`${path}[${index}].`, 'concurrency');
+  }
+  if (Buffer.byteLength(JSON.stringify(message ?? '')) > LONGEST_MESSAGE)
+    throw conflict(`\`message\` is over ${LONGEST_MESSAGE} bytes, more than a proxy will pass on. Shorten it.`);
+}
+
+export function readTopLevel(input: unknown): { options: Options; paths: unknown } {
+  const { paths, ...options } = checkNames(input, [...OWN_OPTIONS, ...INHERITED_OPTIONS, ...GATEWAY_OPTIONS]);
+  checkValues(options);
+  return { options, paths };
+}
+
+/** Like an entry of `methods`, a path may be `[limit, window]` or a list of rules. */
+function expandList(list: unknown[]): Options {
+  if (typeof list[0] === 'object') return { rules: list };
+  if (list.length !== 2) throw conflict('a list is [limit, window], or several rules.');
+  return { limit: list[0], window: list[1] };
+}
+
+export function readPathOptions(input: unknown): Options {
+  const given = Array.isArray(input) ? expandList(input) : input;
+  if (typeof given !== 'object' || given === null)
+    throw conflict('use an object of options, [limit, window], a list of rules, or false for no limit.');
+  const misplaced = GATEWAY_OPTIONS.find((option) => option in given);
+  if (misplaced) throw conflict(`\`${misplaced}\` holds for all paths. Move it to the top level.`);
+  const options = checkNames(given, [...OWN_OPTIONS, ...INHERITED_OPTIONS]);
+  checkValues(options);
+  return options;
+}
