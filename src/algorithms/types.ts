@@ -16,6 +16,8 @@ export interface State {
   waitMs: number;
   /** Not stored: whether the store has something to save. */
   changed: boolean;
+  /** Not stored: set by a store that has its own way to tell a charge's window when a refund comes. */
+  admittedAt?: number;
 }
 
 /** One rule as it applies to one request. */

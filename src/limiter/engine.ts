@@ -52,7 +52,8 @@ export class Engine implements Issuer {
     this.name = nameOf(settings, this.policy);
     this.events = new Events(settings.logger);
     const checks = this.policy.allSets().flatMap((set) => set.checks());
-    const context = { name: this.name, prefix: settings.prefix, timeoutMs: settings.timeout, clock: userClock, checks };
+    const { prefix, timeout: timeoutMs, prefetch } = settings;
+    const context = { name: this.name, prefix, timeoutMs, clock: userClock, prefetch, checks };
     this.backend = openBackend(settings, context, this.events);
     this.store = this.backend.store;
     this.loading = this.backend.sync !== undefined;

@@ -97,11 +97,13 @@ export class EngineLimiter implements api.Limiter {
   }
 
   async resetAll(): Promise<void> {
+    this.#refuseOnOtherStore('`resetAll` needs `redis` to find every key');
     await this.#engine.store.clear();
     this.#engine.waitingRoom.wakeAll();
   }
 
   async ban(key: api.ClientKey, duration: Duration): Promise<void> {
+    this.#refuseOnOtherStore('`ban` needs `redis` to reach other processes');
     await this.#amend(key, 'ban', validateArgument(is.duration, duration, 'duration'));
   }
 
@@ -162,14 +164,14 @@ export class EngineLimiter implements api.Limiter {
     waitingRoom.wakeAll();
   }
 
+  #refuseOnOtherStore(need: string): void {
+    if (this.#engine.settings.store)
+      throw new WeirError('WEIR_INVALID_ARGUMENT', `${need}, and this limiter has \`store\`.`);
+  }
+
   #overrideTargets({ rule: name, key }: api.OverrideTarget): { rule: string; client: string }[] {
-    const { policy, settings } = this.#engine;
-    if (settings.store) {
-      throw new WeirError(
-        'WEIR_INVALID_ARGUMENT',
-        'overrides need `redis` to reach other processes, and this limiter has `store`.',
-      );
-    }
+    this.#refuseOnOtherStore('overrides need `redis` to reach other processes');
+    const { policy } = this.#engine;
     const visible = policy.rules.filter((rule) => !rule.hidden);
     const rules: Rule[] = visible.filter((rule) => name === undefined || rule.name === name);
     if (rules.length === 0) {

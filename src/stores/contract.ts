@@ -53,6 +53,7 @@ export interface StoreContext {
   timeoutMs: number;
   /** The user's clock, which then rules the store's. */
   clock: Clock | undefined;
+  prefetch: boolean;
   /** Every check that the limiter can ask for, so that a store can refuse at construction what it cannot do. */
   checks: StoreCheck[];
 }

@@ -24,7 +24,7 @@ export function refusingIndex({ checks }: Operation, { states }: Outcome): numbe
 
 /** The time by which a refund finds a charge: now, unless the state is ahead of a clock that stepped back. */
 export function admissionTime(state: State, now: number): number {
-  return Math.max(now, state.at);
+  return state.admittedAt ?? Math.max(now, state.at);
 }
 
 /** The indexes of the checks that an operation added to. */
