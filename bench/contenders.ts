@@ -105,7 +105,7 @@ async function expressRateLimit(setup: Setup): Promise<Contender<{ totalHits: nu
     decide: together(stores.map((store) => (key) => store.increment(key))),
     admits: ({ totalHits }) => totalHits <= limit,
     middleware: () => rateLimit({ ...settings, store: stores[0] }),
-    used: async (key) => (await stores[0].get(key))?.totalHits ?? 0,
+    used: async (key) => (await stores[0].get(key))?.totalHits || 0,
   };
 }
 

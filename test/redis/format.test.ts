@@ -17,7 +17,7 @@ describe('format version 1', () => {
       { limit: 1000000000, window: '30d' },
       20000000,
       'weir:api:1JSzET{25}192.0.2.1',
-      '01b8f9abdc00000001312d01000000000000000000000000',
+      '11b8f9abdc00000001312d01',
       979999999,
     ],
     [
@@ -111,6 +111,18 @@ test.each(ALGORITHMS)('a %s key expires when it no longer counts, by the clock o
   expect(resetMs - ttl).toBeLessThan(30_000);
   for (const key of await server.admin.keys('*')) expect(await server.admin.pttl(key)).toBeGreaterThan(0);
 });
+
+test.each(ALGORITHMS.filter((name) => name !== 'sliding-log'))(
+  'an IPv4 client takes at most 112 bytes under %s',
+  async (algorithm) => {
+    const limiter = kit.limiter({ name: 'a name too long to keep', algorithm, window: '1h' });
+    for (const _ of [1, 2]) {
+      await limiter.consume('255.255.255.255');
+      kit.clock.advance(777);
+    }
+    expect(await server.admin.memory('USAGE', (await stateKeys())[0])).toBeLessThanOrEqual(112);
+  },
+);
 
 test('peek, a refusal and a cost of 0 store no state', async () => {
   const limiter = kit.limiter({ limit: 1 });

@@ -55,11 +55,12 @@ function sameClients({ operation: one }: Call, { operation: other }: Call): bool
 }
 
 /**
- * Says each shape once, however many calls have it. A run is three numbers: a shape, how many sets of keys follow,
+ * Says each key and each shape once, however many calls have it. A run is three numbers: a shape, how many sets of keys follow,
  * and how many times over each is asked, which spares a hot key from being sent again and again.
  */
 export function encodeBatch(calls: Call[]): Batch {
-  const keys: string[] = [];
+  const keys = new Map<string, number>();
+  const uses: number[] = [];
   const shapes = new Map<string, number>();
   const runs: number[] = [];
   let shape = 0;
@@ -73,9 +74,10 @@ export function encodeBatch(calls: Call[]): Batch {
     }
     if (runs[runs.length - 3] === shape && runs[runs.length - 1] === end - start) runs[runs.length - 2]++;
     else runs.push(shape, 1, end - start);
-    for (const key of call.keys) keys.push(key);
+    for (const key of call.keys) uses.push(keys.get(key) ?? keys.set(key, keys.size + 1).size);
   }
-  return { keys, json: `[[${[...shapes.keys()]}],[${runs}]]` };
+  const json = `[[${[...shapes.keys()]}],[${runs}]${uses.length > keys.size ? `,[${uses}]` : ''}]`;
+  return { keys: [...keys.keys()], json };
 }
 
 /** Stands in for a log that stays on Redis. It is exact until the oldest entry leaves, and too strict after that. */
