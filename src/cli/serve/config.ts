@@ -101,7 +101,7 @@ export function parseConfig(text: string, defaults: Options = {}, overrides: Opt
 export function loadConfig(file: string, defaults: Options, overrides: Options): Section[] {
   let text: string;
   try {
-    text = new TextDecoder().decode(readFileSync(file));
+    text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
   } catch (error) {
     throw new CliError(`cannot read ${file}: ${reasonFor(error)}.`);
   }

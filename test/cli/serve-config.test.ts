@@ -1,0 +1,170 @@
+import { loadConfig, parseConfig } from 'express-weir/cli/serve/config';
+import { JsonTextError, parseJson } from 'express-weir/cli/serve/json-text';
+import { mayBeUnder, readPath } from 'express-weir/cli/serve/paths';
+import fc from 'fast-check';
+import { useFolder } from './run';
+
+const SEEDED = { seed: 20300107, numRuns: 2000 };
+const folder = useFolder();
+
+test('a BOM and CRLF change nothing', () => {
+  const text = '{\n"limit": 5,\n"paths": { "/a": [1, 60] }\n}\n';
+  expect(loadConfig(folder.write(`\ufeff${text.replaceAll('\n', '\r\n')}`), {}, {})).toEqual(parseConfig(text));
+});
+
+test('a file that is not UTF-8 is refused, since its paths would never match', () => {
+  const file = folder.write(Buffer.from('{ "paths": { "/café": [1, 60] } }', 'latin1'));
+  expect(() => loadConfig(file, {}, {})).toThrow('not valid for encoding utf-8');
+});
+
+describe('JSON', () => {
+  test.each([
+    ['{\r\n  "limit": 5,\r\n}', "line 3, column 1: unexpected '}'"],
+    ['{\n  "window": 1m\n}', "line 2, column 14: unexpected 'm'"],
+    ['{\n  "window": \'1m\'\n}', 'line 2, column 13: unexpected "\'"'],
+    ['{ "shadow": True }', "line 1, column 13: unexpected 'T'"],
+    ['{\n  // why\n}', "line 2, column 3: unexpected '/'"],
+    ['{ "a": 1\n  "b": 2 }', "line 2, column 3: unexpected '\"'"],
+    ['{} {}', "line 1, column 4: unexpected '{'"],
+    ['{ "limit": 5', 'line 1, column 13: the file ends before'],
+    ['', 'line 1, column 1: the file ends before'],
+    ['{ "paths": { "/a": {},\n "/a": {} } }', "line 2, column 2: '/a' is written twice"],
+  ])('%j is wrong at %s', (text, message) => {
+    expect(() => parseJson(text)).toThrow(message);
+  });
+
+  test('that is sound is read as it is', () => {
+    fc.assert(
+      fc.property(fc.json(), (text) => void expect(parseJson(text)).toEqual(JSON.parse(text))),
+      SEEDED,
+    );
+  });
+
+  test('with a stray character anywhere is wrong just there', () => {
+    fc.assert(
+      fc.property(fc.json(), fc.nat(), (text, position) => {
+        const at = position % (text.length + 1);
+        const read = () => parseJson(`${text.slice(0, at)}\x01${text.slice(at)}`);
+        expect(read).toThrow(JsonTextError);
+        expect(read).toThrow(`line 1, column ${at + 1}:`);
+      }),
+      SEEDED,
+    );
+  });
+});
+
+test.each([
+  [[], 'use an object'],
+  [{ limit: -1 }, '`limit` is -1'],
+  [{ windowMs: 60000 }, '`windowMs` (given 60000) is not an option. Write `window`'],
+  [{ Paths: {} }, 'Write `paths`'],
+  [{ paths: [] }, '`paths` is []: use an object'],
+  [{ window: '1m', paths: { '/a': false } }, '`window` has no `limit` beside it'],
+  [{ count: 'failed' }, '`count` cannot work in a gateway: forward auth never sees the response'],
+  [{ resetOnSuccess: true }, '`resetOnSuccess` cannot work in a gateway: forward auth'],
+  [{ concurrency: 2 }, '`concurrency` cannot work in a gateway: forward auth'],
+  [{ rules: [{ limit: 1 }, { concurrency: 2 }] }, '`rules[1].concurrency` cannot work'],
+  [{ plans: { free: [1, 60] } }, '`plans` cannot work in a gateway: it needs code'],
+  [{ message: 'x'.repeat(2001) }, '`message` is over 2000 bytes'],
+  [{ paths: { '/a': { methods: { post: { concurrency: 1 } } } } }, "paths['/a']: `methods.POST[0].concurrency` cannot"],
+  [{ paths: { '/a': { limit: 1, count: 'failed' } } }, "paths['/a']: `count` cannot work"],
+  [{ paths: { '/a': { max: 5 } } }, "paths['/a']: `max` (given 5) is not an option. Write `limit`"],
+  [{ paths: { '/a': [5, 'soon'] } }, "paths['/a']: `window` is 'soon'"],
+  [{ paths: { '/a': [5] } }, "paths['/a']: a list is [limit, window]"],
+  [{ paths: { '/a': 5 } }, "paths['/a']: use an object of options"],
+  [{ paths: { '/a': { limit: 1, burst: 2 } } }, "paths['/a']: `burst` means nothing"],
+  [{ paths: { '/a': { window: '1m' } } }, "paths['/a']: it has no `limit`"],
+  [{ paths: { '/a': { limit: 1, deny: [] } } }, "paths['/a']: `deny` holds for all paths"],
+  [{ paths: { '/a': false, '/A/': false } }, "paths['/A/']: it is another spelling of '/a'"],
+  [{ paths: { '/a/*': false } }, "paths['/a/*']: a path takes no pattern"],
+  [{ paths: { '/a/:id': false } }, 'a path takes no pattern'],
+  [{ paths: { login: false } }, "paths['login']: write a plain path"],
+  [{ paths: { '/a/../b': false } }, 'write a plain path'],
+  [{ paths: { '/': false } }, 'the top level holds the limits for /'],
+  [{ paths: Object.fromEntries(Array.from({ length: 257 }, (_, i) => [`/${i}`, false])) }, 'list at most 256'],
+])('error %#: names the place', (config, message) => {
+  expect(() => parseConfig(JSON.stringify(config))).toThrow(message);
+});
+
+test('a path inherits how to count, but not how much', () => {
+  const paths = { '/a': { limit: 1 }, '/b': { limit: 2, calendar: 'day' } };
+  const top = { name: 'shop', limit: 9, window: '1h', algorithm: 'sliding-log', key: 'auth' };
+  const [, a, b] = parseConfig(JSON.stringify({ ...top, paths }));
+  expect(a.options).toEqual({ name: 'shop:/a', limit: 1, algorithm: 'sliding-log', key: 'auth', trustProxy: 1 });
+  expect(b.options).toEqual({ name: 'shop:/b', limit: 2, calendar: 'day', key: 'auth', trustProxy: 1 });
+});
+
+describe('a path', () => {
+  const pieces = [
+    '/',
+    '/',
+    '/',
+    '//',
+    '\\',
+    '.',
+    '..',
+    '%2e',
+    '%2E%2e',
+    '%2f',
+    '%5c',
+    '%25',
+    ';',
+    '?',
+    '#',
+    '%',
+    '%ff',
+  ];
+  const targets = fc.string({ unit: fc.constantFrom(...pieces, 'api', 'API', '%61pi', 'login', 'x'), maxLength: 12 });
+
+  /** How servers of different kinds come by the path that they route. */
+  const resolve = (path) => new URL(path, 'http://host').pathname;
+  const SERVERS = [
+    (path) => path,
+    resolve,
+    (path) => decodeURIComponent(path),
+    (path) => resolve(decodeURIComponent(path).replace(/\/+/g, '/')),
+    (path) => resolve(decodeURIComponent(path.replace(/;[^/]*/g, ''))),
+    (path) => decodeURIComponent(decodeURIComponent(path)).replaceAll('\\', '/'),
+  ];
+
+  test('is under every prefix that some server would route it to', () => {
+    let routed = 0;
+    fc.assert(
+      fc.property(targets, (rest) => {
+        const reading = readPath(`/${rest}`);
+        for (const server of SERVERS) {
+          let segments;
+          try {
+            segments = server(`/${rest}`.split('?')[0]).toLowerCase().split('/').filter(Boolean);
+          } catch {
+            continue;
+          }
+          for (const prefix of [['api'], ['login'], ['api', 'login']]) {
+            if (!prefix.every((segment, i) => segment === segments[i])) continue;
+            routed++;
+            expect(mayBeUnder(reading, prefix)).toBe(true);
+          }
+        }
+      }),
+      { ...SEEDED, numRuns: 30_000 },
+    );
+    expect(routed).toBeGreaterThan(1000);
+  });
+
+  test('has a reading, whatever bytes it holds', () => {
+    fc.assert(
+      fc.property(
+        fc.oneof(
+          targets,
+          fc.uint8Array().map((bytes) => Buffer.from(bytes).toString('latin1')),
+        ),
+        (target) => {
+          const { segments, certain } = readPath(target);
+          expect(certain).toBeLessThanOrEqual(segments.length);
+          for (const segment of segments) expect(segment).toMatch(/^[^/\\]+$/);
+        },
+      ),
+      SEEDED,
+    );
+  });
+});
