@@ -4,7 +4,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import type { Priority } from 'express-weir/adaptive';
-import { capacity, offer, type Result } from './shedding/load';
+import { offer, type Result, throughput } from './shedding/load';
 
 const SECONDS = Number(process.argv[2] ?? 10);
 const ROUTE_COST_MS = 5;
@@ -17,7 +17,8 @@ async function withServer<T>(mode: 'plain' | 'shed', use: (port: number) => Prom
   const server = fork(join(__dirname, 'shedding/server.ts'), [mode, `${ROUTE_COST_MS}`]);
   try {
     const [port] = await once(server, 'message', { signal: AbortSignal.timeout(30_000) });
-    await capacity(port, true, SECONDS / 10);
+    // One client warms it up without raising the pressure, so each run includes the time it takes to notice overload.
+    await throughput(port, 1, true, SECONDS / 10);
     return await use(port);
   } finally {
     server.kill('SIGKILL');
@@ -55,7 +56,7 @@ async function main(): Promise<void> {
   );
   console.log('|---|---|---|---|---|---|');
   for (const keepAlive of [true, false]) {
-    const peak = await withServer('plain', (port) => capacity(port, keepAlive, SECONDS * 0.3));
+    const peak = await withServer('plain', (port) => throughput(port, 8, keepAlive, SECONDS * 0.3));
     for (const mode of ['plain', 'shed'] as const) {
       const load = { perSecond: OVERLOAD * peak, seconds: SECONDS, graceSeconds: SECONDS / 2, keepAlive, mix: MIX };
       const results = await withServer(mode, (port) => offer(port, load));

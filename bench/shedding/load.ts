@@ -57,15 +57,15 @@ export async function offer(port: number, load: Load): Promise<Result[]> {
   return final;
 }
 
-/** The most that the route serves in a second, to a few clients that each wait for their last answer. */
-export async function capacity(port: number, keepAlive: boolean, seconds: number): Promise<number> {
+/** Closed loop: how many requests a second are served to clients that each wait for their last answer. */
+export async function throughput(port: number, clients: number, keepAlive: boolean, seconds: number): Promise<number> {
   const agent = new Agent({ keepAlive });
   const start = performance.now();
   let served = 0;
   const client = async (): Promise<void> => {
     while (performance.now() - start < seconds * 1000) if ((await send(port, agent, 'critical')) === 200) served++;
   };
-  await Promise.all(Array.from({ length: 8 }, client));
+  await Promise.all(Array.from({ length: clients }, client));
   agent.destroy();
   return (served * 1000) / (performance.now() - start);
 }

@@ -20,7 +20,8 @@ export class Conduct {
   }
 
   add(now: number, path: string, outcome: Outcome): void {
-    if (now - this.minuteStart >= MINUTE_MS) {
+    // A clock that steps back must not make many minutes into one.
+    if (now < this.minuteStart || now - this.minuteStart >= MINUTE_MS) {
       this.minuteStart = now;
       this.inMinute = 0;
     }

@@ -49,30 +49,33 @@ export function learnedLimit(limit: FullLimit<Request>, options: LearnedLimitOpt
     throw new WeirError('WEIR_INVALID_RESULT', `the \`clock\` function returned ${show(now)}: return epoch ms.`);
   }
 
-  async function report(outlier: Outlier): Promise<void> {
+  async function review(client: string, path: string, outcome: Outcome): Promise<void> {
+    const now = readClock();
+    const wasOutlier = model.isOutlier(client, now);
+    const outlier = model.observe(client, now, path, outcome);
+    if (!outlier || wasOutlier) return;
     const effect = enforce ? 'Its limit is lowered.' : 'Set `enforce` to lower its limit.';
     if (onOutlier) await onOutlier(outlier);
     else warn(logger, `the client ${show(outlier.key)} is an outlier: ${outlier.reason}. ${effect}`);
   }
 
-  function watch(req: Request, client: string, now: number): void {
+  function watch(req: Request, client: string): void {
     const { res } = req;
     if (!res || watched.has(req)) return;
     watched.add(req);
     // Routers rewrite these as the request goes on.
     const path = req.baseUrl + req.path;
     onFinished(res, () => {
-      const wasOutlier = model.isOutlier(client, now);
-      const outlier = model.observe(client, now, path, outcomeOf(req, res));
-      if (outlier && !wasOutlier) report(outlier).catch(() => warnOfFault('the `onOutlier` function failed.'));
+      review(client, path, outcomeOf(req, res)).catch(() =>
+        warnOfFault('the `onOutlier` or `clock` function failed, so an outlier may have gone unreported.'),
+      );
     });
   }
 
   const limitOf = (req: Request): Awaitable<number> =>
     after(findClient(key, req), (client) => {
-      const now = readClock();
-      watch(req, client, now);
-      const isLowered = enforce && model.isOutlier(client, now);
+      watch(req, client);
+      const isLowered = enforce && model.isOutlier(client, readClock());
       return after(fullLimitOf(req), (full) => (isLowered ? lowestLimit(full, min, DEFAULT_PARTS) : full));
     });
   return Object.assign(limitOf, { outliers: () => model.outliers(readClock()) });

@@ -23,7 +23,7 @@ export class LoopWatch {
   private readonly pressure: Pressure;
   private sampledAt = performance.now();
   private longestBacklogMs = 0;
-  /** The part of the last sample's delay that no backlog explains: timers, or handlers that resumed after an await. */
+  /** How far past the target the last sample was for other causes: timers, or handlers resuming after an await. */
   private otherDelayMs = 0;
 
   constructor(private readonly targetMs: number) {
@@ -61,7 +61,7 @@ export class LoopWatch {
     const delayMs = Math.max(max / NS_PER_MS, unrecordedMs);
     this.monitor.reset();
     this.sampledAt = now;
-    this.otherDelayMs = Math.max(0, delayMs - RESOLUTION_MS - this.longestBacklogMs);
+    this.otherDelayMs = Math.max(0, delayMs - this.longestBacklogMs - this.targetMs);
     this.longestBacklogMs = 0;
 
     if (delayMs > this.targetMs) this.pressure.observe(now, delayMs);

@@ -6,16 +6,15 @@ export type Priority = (typeof PRIORITIES)[number];
 // In multiples of the target delay.
 const MOST_STRAIN_FROM_ONE_STALL = 4;
 const OVERLOAD_STRAIN = 8;
-const SEVERE_STRAIN = 12;
+const SEVERE_STRAIN = 10;
 const MOST_STRAIN = 16;
-const NORMAL_PATIENCE = 2;
 
 /** Time on time undoes twice as much time late, so strain grows only in a loop that is late two thirds of the time. */
 const RELIEF = 2;
 const HOLD_MS = 1000;
 const EASE_MS = 3000;
-/** Where easing lets in too much, each late millisecond takes back this many of easing. */
-const PUSH_BACK = 3;
+/** The milliseconds of easing that each late one takes back. */
+const PUSH_BACK = 5;
 
 /** Turns readings of delay into a pressure that rises at once under sustained overload, and falls slowly. */
 export class Pressure {
@@ -47,22 +46,26 @@ export class Pressure {
     this.strainMs = Math.min(relievedMs + addedMs, MOST_STRAIN * this.targetMs);
 
     this.remainingMs = Math.max(0, this.remainingMs - elapsedMs);
-    if (lateMs === 0) return;
-    if (this.isPast(OVERLOAD_STRAIN)) this.remainingMs = HOLD_MS + EASE_MS;
-    else if (this.remainingMs > 0 && this.isPast(MOST_STRAIN_FROM_ONE_STALL))
-      this.remainingMs = Math.min(this.remainingMs + PUSH_BACK * addedMs, HOLD_MS + EASE_MS);
+    if (lateMs > 0) this.remainingMs = Math.min(this.raised(addedMs), HOLD_MS + EASE_MS);
   }
 
   /** Whether to refuse a request that has waited `delayMs` for the loop. */
   refuses(priority: Priority, delayMs: number): boolean {
     if (priority === 'critical' || this.remainingMs === 0) return false;
     // The head of each backlog is served and its tail refused, so the process stays busy and the queue short.
-    if (priority === 'normal') return this.isPast(SEVERE_STRAIN) && delayMs > NORMAL_PATIENCE * this.targetMs;
+    if (priority === 'normal') return this.isPast(SEVERE_STRAIN) && delayMs > this.targetMs;
     if (delayMs > this.targetMs) return true;
     this.owed += this.level;
     if (this.owed < 1) return false;
     this.owed--;
     return true;
+  }
+
+  private raised(lateMs: number): number {
+    if (this.remainingMs === 0) return this.isPast(OVERLOAD_STRAIN) ? HOLD_MS + EASE_MS : 0;
+    // Easing has let in too much. Going straight back to full pressure would swing between all and nothing.
+    const pushedMs = this.remainingMs + (this.isPast(MOST_STRAIN_FROM_ONE_STALL) ? PUSH_BACK * lateMs : 0);
+    return this.isPast(SEVERE_STRAIN) ? Math.max(pushedMs, EASE_MS) : pushedMs;
   }
 
   private isPast(strain: number): boolean {
