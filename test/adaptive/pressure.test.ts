@@ -100,22 +100,27 @@ test('lulls in an overload do not make it flap', () => {
   }
 });
 
-test('while it eases, the share of low requests refused is the pressure', () => {
+test('once the load has gone, low requests that do not wait go from refused to served just once', () => {
   const { stall, rest, refused } = loop();
   stall(100, 10);
-  rest(3250);
-  expect(Array.from({ length: 100 }, () => refused(0)).flat()).toHaveLength(25);
+  const answers = Array.from({ length: 50 }, () => {
+    rest(100);
+    return refused(1).length;
+  });
+  expect(answers.join('')).toMatch(/^1{10}0+$/);
 });
 
-test('a flood of low requests settles on a share, and does not swing between all and nothing', () => {
-  const { stall, rest, pressure } = loop();
-  const levels = [];
-  for (let step = 0; step < 1000; step++) {
-    const load = 3 * (1 - pressure.level);
-    if (load > 1) stall(60);
-    else rest(60);
-    if (step > 100) levels.push(pressure.level);
+test('a flood of low requests settles on serving the head of each backlog, and spares normal ones', () => {
+  const { stall, pressure, refused } = loop();
+  const served = [];
+  stall(90, 5);
+  for (let turn = 0; turn < 1000; turn++) {
+    let ageMs = 0;
+    while (ageMs < 1000 && !pressure.refuses('low', ageMs)) ageMs += 5;
+    stall(ageMs + 10);
+    expect(refused(ageMs + 10)).toEqual(['low']);
+    if (turn > 500) served.push(ageMs);
   }
-  expect(Math.min(...levels)).toBeGreaterThan(0.5);
-  expect(Math.max(...levels)).toBeLessThan(0.85);
+  expect(Math.min(...served)).toBeGreaterThanOrEqual(25);
+  expect(Math.max(...served)).toBeLessThanOrEqual(TARGET_MS);
 });

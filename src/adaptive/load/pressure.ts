@@ -22,8 +22,6 @@ export class Pressure {
   private strainMs = 0;
   /** How much longer the pressure will last, if the loop stays on time. */
   private remainingMs = 0;
-  /** The refusals that low requests are owed, which spreads a share of them evenly. */
-  private owed = 0;
 
   constructor(
     private readonly targetMs: number,
@@ -54,11 +52,8 @@ export class Pressure {
     if (priority === 'critical' || this.remainingMs === 0) return false;
     // The head of each backlog is served and its tail refused, so the process stays busy and the queue short.
     if (priority === 'normal') return this.isPast(SEVERE_STRAIN) && delayMs > this.targetMs;
-    if (delayMs > this.targetMs) return true;
-    this.owed += this.level;
-    if (this.owed < 1) return false;
-    this.owed--;
-    return true;
+    // As the pressure falls a low request may wait longer, so a trickle is served at once and a flood by degrees.
+    return delayMs >= this.targetMs * Math.min(1, 2 * (1 - this.level));
   }
 
   private raised(lateMs: number): number {
