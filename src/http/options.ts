@@ -1,6 +1,7 @@
-import type { NextFunction, Request, RequestHandler, Response } from 'express';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { NextFunction, Request, Response } from 'express';
 import type { Decision, Limiter } from '../limiter/types';
-import type { Awaitable, CommonOptions, Count, KeyFunction, RuleOptions, Rules } from '../policy/options';
+import type { Awaitable, CommonOptions, Count, KeyFunction, RuleOptions, Rules, Unsettable } from '../policy/options';
 
 declare global {
   namespace Express {
@@ -30,7 +31,7 @@ interface HttpOptions {
    */
   methods?: Readonly<Record<string, Rules<Request, Key> | false>>;
   /** Lets a request through uncounted. Default: none. */
-  skip?: (req: Request) => Awaitable<boolean | undefined>;
+  skip?: (req: Request) => Awaitable<boolean | null | undefined>;
   /** The proxies in front: how many (up to 32), or their addresses and CIDRs. Default: Express's `trust proxy`. */
   trustProxy?: Count | readonly string[];
   /** Where a trusted proxy puts the client's address, such as `'cf-connecting-ip'`. Default: `'x-forwarded-for'`. */
@@ -50,11 +51,7 @@ interface HttpOptions {
   /** Which rate limit headers to send; `false` for none. Default: `'draft-6'`. */
   headers?: HeaderStyle | readonly HeaderStyle[] | false;
   /** A refusal's body: plain text, JSON, or a function that returns either. Default: JSON that says when to retry. */
-  message?:
-    | ((req: Request, res: Response, decision: Decision) => Awaitable<Message>)
-    | string
-    | Readonly<Record<string, unknown>>
-    | readonly unknown[];
+  message?: Message | ((req: Request, res: Response, decision: Decision) => Awaitable<Message>);
   /** A refusal's status. Default: 429. */
   status?: Count;
   /** Answers a refusal yourself. The headers and the status are already set. Default: sends `message`. */
@@ -62,9 +59,11 @@ interface HttpOptions {
 }
 
 /** For `rateLimiter`. Function options are given the request. */
-export type RateLimiterOptions = CommonOptions<Request, Key> & HttpOptions;
+export type RateLimiterOptions = CommonOptions<Request, Key> & Unsettable<HttpOptions>;
 
-export interface RateLimiterMiddleware extends RequestHandler {
+export interface RateLimiterMiddleware {
+  // Not a RequestHandler, whose types for `req.params` and the rest would replace those of the route that it is on.
+  (req: IncomingMessage, res: ServerResponse, next: NextFunction): void;
   /** The limiter beneath. It takes a client as an operator knows it: an address, a user id, a token. */
   readonly limiter: Limiter;
 }

@@ -2,6 +2,7 @@ import type { RequestHandler } from 'express';
 import { asError } from '../base/errors';
 import { Engine } from '../limiter/engine';
 import { EngineLimiter } from '../limiter/limiter';
+import type { Widened } from '../policy/options';
 import { conflict, validate } from '../policy/validate';
 import { watchBirth } from './birthplace';
 import { Gate } from './gate';
@@ -15,7 +16,9 @@ import { httpSchema } from './schema';
  * @example
  * app.use(rateLimiter({ limit: 100, window: '1m', redis: process.env.REDIS_URL }));
  */
-export function rateLimiter(options: RateLimiterOptions = {}): RateLimiterMiddleware {
+export function rateLimiter<const Given = never>(
+  options: RateLimiterOptions | Widened<Given, RateLimiterOptions> = {},
+): RateLimiterMiddleware {
   const settings = validate(httpSchema, options);
   if (settings.handler && settings.message !== undefined) {
     throw conflict('`message` cannot go with `handler`, which writes the body itself. Remove one.');
@@ -39,7 +42,7 @@ export function rateLimiter(options: RateLimiterOptions = {}): RateLimiterMiddle
       (error: unknown) => next(asError(error)),
     );
   };
-  return Object.assign(middleware, {
+  return Object.assign(middleware as RateLimiterMiddleware, {
     limiter: new EngineLimiter(engine, new OperatorClients(engine.policy, gate.addresses)),
   });
 }

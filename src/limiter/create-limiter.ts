@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { warn } from '../base/logger';
-import type { LimiterOptions } from '../policy/options';
+import type { LimiterOptions, Widened } from '../policy/options';
 import { commonEntries, type KeySetting } from '../policy/schema';
 import { optionsObject, validate } from '../policy/validate';
 import type { UserFunction } from '../policy/values';
@@ -21,7 +21,9 @@ const keyFunction = v.pipe(
 const schema = optionsObject(commonEntries(keyFunction));
 
 /** A limiter for anything that has a key: jobs, messages, sockets, outgoing calls. It needs no Express. */
-export function createLimiter(options: LimiterOptions = {}): Limiter {
+export function createLimiter<const Given = never>(
+  options: LimiterOptions | Widened<Given, LimiterOptions> = {},
+): Limiter {
   const engine = new Engine(validate(schema, options));
   const isRepeat = /\.\d+$/.test(engine.name) && engine.settings.name === undefined;
   if (isRepeat && /[\\/]layer\.js:/.test(new Error().stack ?? '')) warn(engine.settings.logger, MADE_IN_HANDLER);

@@ -10,8 +10,11 @@ export type Count = number | string;
 
 export type Awaitable<T> = T | PromiseLike<T>;
 
+/** Express types a header or a route parameter as possibly a list. One that really is a list is an error. */
+type RequestText = string | readonly string[];
+
 /** Names the client. Nothing, or `''`, falls back to the address (in `createLimiter`, to the key that was given). */
-export type KeyFunction<Subject> = (subject: Subject) => Awaitable<string | number | bigint | null | undefined>;
+export type KeyFunction<Subject> = (subject: Subject) => Awaitable<RequestText | number | bigint | null | undefined>;
 
 /** An ioredis `Redis` or `Cluster`, of version 5 or 6. */
 export interface RedisClient {
@@ -57,13 +60,16 @@ interface Concurrent {
   concurrency: Count;
 }
 
-type Without<T> = { [Option in keyof T]?: never };
+type Without<T> = { [Option in keyof T]?: undefined };
+
+/** Lets an option be `undefined`, as a variable of the environment may be, under `exactOptionalPropertyTypes` too. */
+export type Unsettable<T> = { [Option in keyof T]: T[Option] | (undefined extends T[Option] ? undefined : never) };
 
 /** One limit: so many in a window, so many in a calendar period, or so many at once. */
-export type RuleOptions<Subject, Key> = RuleBase<Key> &
+export type RuleOptions<Subject, Key> = Unsettable<RuleBase<Key>> &
   (
-    | (Metered<Subject> & Windowed & Without<OnCalendar & Concurrent>)
-    | (Metered<Subject> & OnCalendar & Without<Windowed & Concurrent>)
+    | (Unsettable<Metered<Subject> & Windowed> & Without<OnCalendar & Concurrent>)
+    | (Unsettable<Metered<Subject> & OnCalendar> & Without<Windowed & Concurrent>)
     | (Concurrent & Without<Metered<Subject> & Windowed & OnCalendar>)
   );
 
@@ -79,7 +85,7 @@ interface Settings<Subject, Key> {
   /** The rules of each plan, which apply as well as any others. Needs `plan`. Default: none. */
   plans?: Readonly<Record<string, Rules<Subject, Key>>>;
   /** Picks one of `plans` by name. Default: none. */
-  plan?: (subject: Subject) => Awaitable<string | undefined>;
+  plan?: (subject: Subject) => Awaitable<RequestText | undefined>;
   /** Bans a client `after` so many refusals in a window, `for` longer each time (seconds, or text). Default: none. */
   ban?: { after: Count; for: Duration | readonly Duration[] };
   /** Wait up to this long for quota rather than refuse: seconds, or text such as `'500ms'`. Default: 0. */
@@ -105,7 +111,27 @@ interface Settings<Subject, Key> {
 }
 
 /** The top level is shorthand for one rule, and gives `algorithm`, `key` and `cost` to the rules below it. */
-export type CommonOptions<Subject, Key> = RuleOptions<Subject, Key> & Settings<Subject, Key>;
+export type CommonOptions<Subject, Key> = RuleOptions<Subject, Key> & Unsettable<Settings<Subject, Key>>;
 
 /** For `createLimiter`. Function options are given the key that was passed to `consume`. */
 export type LimiterOptions = CommonOptions<string, KeyFunction<string>>;
+
+/** These take any text as it is, and must still clash with `calendar` and `concurrency`. */
+type Amounts = 'limit' | 'cost' | 'window' | 'burst' | 'concurrency';
+
+/** `T`, with `never` for each value whose type is too wide to tell whether it is right. */
+type Narrowed<T> = string extends T
+  ? never
+  : boolean extends T
+    ? never
+    : T extends (...args: never[]) => unknown
+      ? T
+      : T extends Count[]
+        ? never
+        : { [Part in keyof T]: Part extends Amounts ? T[Part] : Narrowed<T[Part]> };
+
+/**
+ * TypeScript widens an object that is declared apart: `'auth'` to `string`, `[10, 60]` to `number[]`. This admits
+ * `Given` if that is all that keeps it from being `Options`, and leaves those values to the check at construction.
+ */
+export type Widened<Given, Options> = Given extends Options ? never : Narrowed<Given> extends Options ? Given : never;

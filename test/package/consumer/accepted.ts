@@ -1,0 +1,138 @@
+// Every line here must compile.
+import express, { type Request, type RequestHandler } from 'express';
+import {
+  createLimiter,
+  type Decision,
+  RateLimitExceeded,
+  type RateLimiterOptions,
+  type Rule,
+  rateLimiter,
+  WeirError,
+} from 'express-weir';
+import { flexibleStore } from 'express-weir/flexible';
+import { Cluster, Redis } from 'ioredis';
+
+type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+declare function typeOf<Actual>(value: Actual): { is<Wanted>(proof: Same<Actual, Wanted>): string };
+
+const app = express();
+const search: RequestHandler = (_req, res) => void res.end();
+
+// The three uses.
+app.use(rateLimiter());
+app.use(rateLimiter({ limit: 100, window: '1m', redis: process.env.REDIS_URL }));
+app.post('/search', rateLimiter({ limit: 5, window: '10s', algorithm: 'token-bucket' }), search);
+app.use(rateLimiter({ key: 'auth', methods: { GET: { limit: 100, window: '1m' }, POST: [10, 60] } }));
+
+// Policies.
+rateLimiter({
+  key: ['ip', { header: 'x-api-key' }, (req) => req.path],
+  plans: {
+    free: [
+      { name: 'burst', limit: 10, window: 0.5, algorithm: 'leaky-bucket', burst: 3 },
+      { limit: 1000, calendar: 'month', timeZone: 'Europe/Paris' },
+    ],
+    pro: [{ concurrency: 4 }, { limit: 5, shadow: true }],
+  },
+  plan: (req) => req.get('x-plan'),
+  ban: { after: 3, for: ['1m', '10m', '1h'] },
+  count: 'failed',
+  resetOnSuccess: true,
+  maxDelay: '2s',
+  allow: ['10.0.0.0/8'],
+  deny: '192.0.2.1',
+  trustProxy: ['10.0.0.0/8'],
+  ipHeader: 'cf-connecting-ip',
+  ipv6Subnet: 64,
+  credentialsPerIp: false,
+  headers: ['draft-8', 'legacy'],
+  status: 503,
+  prefix: 'api',
+  onStoreError: 'deny',
+  timeout: '100ms',
+  maxKeys: 1000,
+  clock: Date.now,
+  logger: console,
+});
+rateLimiter({ store: flexibleStore('postgres', { storeClient: {}, tableName: 'counts' }) });
+rateLimiter({ store: flexibleStore('cluster') });
+rateLimiter({ redis: new Redis() });
+rateLimiter({ redis: new Cluster([]) });
+
+// Inline functions know their arguments.
+rateLimiter({
+  limit: async (req) => typeOf(req).is<Request>(true).length,
+  cost: (req) => Number(req.query.pages),
+  key: (req) => typeOf(req).is<Request>(true),
+  skip: (req) => req.path === '/health',
+  count: (req, res) => req.method === 'POST' && res.statusCode === 401,
+  message: (_req, _res, decision) => ({ wait: typeOf(decision).is<Decision>(true) }),
+  handler: (_req, res, _next, decision) => res.json(decision),
+  methods: { GET: [{ limit: (req) => req.path.length, key: (req) => req.ip }], OPTIONS: false },
+});
+rateLimiter({ key: (req) => req.headers['x-api-key'] });
+rateLimiter({ key: (req) => req.params.id, plans: { free: [1, 60] }, plan: (req) => req.headers['x-plan'] });
+createLimiter({ limit: (key) => typeOf(key).is<string>(true).length });
+
+// Options that are declared apart, with or without a type.
+const plain = { limit: 100, window: '1m', redis: new Redis() };
+const widened = { limit: 5, algorithm: 'token-bucket', key: 'auth', headers: false, onStoreError: 'allow' };
+const nested = {
+  key: ['ip', 'auth'],
+  methods: { GET: [100, '1m'], POST: [10, 60], PUT: [{ limit: 1, calendar: 'day' }, { limit: 2 }], HEAD: false },
+  skip: (req: Request) => req.path === '/',
+};
+const frozen = { key: ['ip', 'auth'], methods: { POST: [10, 60] }, ban: { after: 1, for: ['1m'] } } as const;
+const typed: RateLimiterOptions = { algorithm: 'sliding-log', key: (req) => req.ip };
+const rules: Rule[] = [{ limit: 1, calendar: 'day' }];
+interface Body {
+  error: string;
+}
+const body: Body = { error: 'Slow down' };
+rateLimiter(plain);
+rateLimiter(widened);
+rateLimiter(nested);
+rateLimiter(frozen);
+rateLimiter(typed);
+rateLimiter({ ...plain, limit: 5, key: (req) => req.ip });
+rateLimiter({ ...widened, limit: 10 });
+rateLimiter({ rules, message: body });
+const job = { limit: 5, algorithm: 'sliding-window' };
+createLimiter(job);
+
+// The environment.
+const { env } = process;
+rateLimiter({ limit: env.LIMIT, window: env.WINDOW, trustProxy: env.PROXIES, prefix: env.PREFIX, name: env.NAME });
+rateLimiter({ limit: Number(env.LIMIT ?? 100), algorithm: env.ALGORITHM, shadow: env.SHADOW === 'true' });
+
+// The middleware leaves a route's own types as they were.
+app.get('/users/:id', rateLimiter(), (req, res) => {
+  typeOf(req.params.id).is<string>(true);
+  typeOf(req.rateLimit).is<Decision>(true);
+  res.json({ left: req.rateLimit.remaining });
+});
+declare const typedHandler: RequestHandler<{ id: number }, Body, Body, { page: number }>;
+app.put('/users/:id', rateLimiter(), typedHandler);
+express.Router().use('/api', [rateLimiter(), search]);
+export const handlers: RequestHandler[] = [rateLimiter()];
+
+export async function withoutExpress(redis: Redis) {
+  const limiter = createLimiter({ name: 'sms', limit: 10, window: '1h', redis });
+  const decision = await limiter.consume('user:42', 1);
+  await decision.settle(3);
+  await limiter.peek('user:42');
+  await limiter.reset('user:42');
+  await limiter.resetAll();
+  await limiter.ban('user:42', '1h');
+  await limiter.unban('user:42');
+  await rateLimiter().limiter.reset('192.0.2.1');
+  const send = limiter.wrap(async (to: string, parts: number) => to.length + parts, { key: (to) => to, maxWait: 5 });
+  typeOf(await send('a', 1)).is<number>(true);
+  try {
+    await limiter.acquire('user:42', { cost: 2, maxWait: '1s', signal: AbortSignal.timeout(5) });
+  } catch (error) {
+    if (error instanceof RateLimitExceeded) typeOf(error.decision).is<Decision>(true);
+    if (error instanceof WeirError && error.code === 'WEIR_INVALID_ARGUMENT') throw error;
+  }
+  await limiter.close();
+}

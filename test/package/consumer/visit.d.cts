@@ -1,0 +1,1 @@
+export function visit(app: unknown): void;

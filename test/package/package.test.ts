@@ -1,0 +1,137 @@
+import { randomUUID } from 'node:crypto';
+import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { useRedis } from '../support/stores';
+import { createProject, ROOT, run, tool } from './project';
+
+jest.setTimeout(300_000);
+
+const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const ENTRY_POINTS = Object.keys(manifest.exports)
+  .filter((path) => path !== './package.json')
+  .map((path) => manifest.name + path.slice(1));
+const PROTECTED = '200 left=1, 200 left=0, 429\n';
+const REQUIRE_BANNER = "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);";
+
+const server = useRedis();
+const onRedis = () => ({ REDIS_URL: server.url, PREFIX: randomUUID() });
+const node = (folder, args, env = {}) => run(folder, process.execPath, args, { REDIS_URL: undefined, ...env });
+
+const home = mkdtempSync(join(tmpdir(), 'weir-package-'));
+const tarball = join(home, `${manifest.name}-${manifest.version}.tgz`);
+const projects = {};
+let fromGit;
+
+/** A clone has what is committed and no dist/, so npm must build it. */
+async function installFromGit() {
+  await run(home, 'git', ['clone', '--quiet', ROOT, 'clone']);
+  return createProject(join(home, 'from-git'), [`git+${pathToFileURL(join(home, 'clone'))}`, 'express']);
+}
+
+beforeAll(async () => {
+  // By far the slowest, so it runs beside the rest.
+  fromGit = installFromGit();
+  fromGit.catch(() => {});
+  await run(ROOT, 'npm', ['pack', '--ignore-scripts', '--pack-destination', home]);
+  const common = [tarball, '@types/node@20', 'prom-client@15', '@opentelemetry/api@1'];
+  [projects.current, projects.previous] = await Promise.all([
+    createProject(join(home, 'current'), [...common, 'express@5', '@types/express@5', 'ioredis@6']),
+    createProject(join(home, 'previous'), [...common, 'express@4', '@types/express@4', 'ioredis@5']),
+  ]);
+});
+
+afterAll(async () => {
+  await Promise.allSettled([fromGit]);
+  rmSync(home, { recursive: true, force: true });
+});
+
+describe('the tarball', () => {
+  test('passes publint', async () => {
+    expect(await run(home, tool('publint'), ['run', tarball, '--strict'])).not.toMatch(/Errors|Warnings/);
+  });
+
+  test('has the right types under every module resolution', async () => {
+    expect(await run(home, tool('attw'), [tarball])).toContain('No problems found');
+  });
+});
+
+describe.each([
+  ['Express 5 and ioredis 6', 'current', { module: 'nodenext', exactOptionalPropertyTypes: true }],
+  ['Express 4 and ioredis 5', 'previous', { module: 'preserve', moduleResolution: 'bundler' }],
+])('with %s', (_title, project, resolution) => {
+  test.each(['app.cjs', 'app.mjs'])('%s is protected, in the process and on Redis, and then exits', async (app) => {
+    expect(await node(projects[project], [app])).toBe(PROTECTED);
+    expect(await node(projects[project], [app], onRedis())).toBe(PROTECTED);
+  });
+
+  test(`under module: ${resolution.module}, right options compile, wrong ones do not, and the app runs`, async () => {
+    const folder = projects[project];
+    for (const typed of ['typed-esm.mts', 'typed-cjs.cts']) copyFileSync(join(folder, 'app.mjs'), join(folder, typed));
+    writeFileSync(join(folder, 'entry-types.mts'), ENTRY_POINTS.map((entry) => `import '${entry}';`).join('\n'));
+    // Under `preserve` a .cts file would keep its `import` statements.
+    const apps = resolution.module === 'nodenext' ? ['typed-esm.mts', 'typed-cjs.cts'] : ['typed-esm.mts'];
+    const config = {
+      compilerOptions: {
+        ...resolution,
+        strict: true,
+        skipLibCheck: false,
+        target: 'es2022',
+        lib: ['es2022'],
+        types: ['node'],
+      },
+      files: ['accepted.ts', 'rejected.ts', 'entry-types.mts', ...apps],
+    };
+    writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify(config));
+    expect(await run(folder, tool('tsc'), [])).toBe('');
+    for (const app of apps) expect(await node(folder, [app.replace(/ts$/, 'js')])).toBe(PROTECTED);
+  });
+});
+
+test('every entry point gives import and require the same exports', async () => {
+  const names = JSON.parse(await node(projects.current, ['entry-points.mjs', ...ENTRY_POINTS]));
+  expect(names['express-weir']).toEqual(['RateLimitExceeded', 'WeirError', 'createLimiter', 'rateLimiter']);
+  expect(names['express-weir/flexible']).toEqual(['flexibleStore']);
+  for (const entry of ENTRY_POINTS) expect(names[entry]).not.toEqual([]);
+});
+
+test('the main entry point loads no other, and ioredis only for a URL', async () => {
+  const others =
+    /dist.(admin|adaptive|prometheus|otel|metrics|cli|flexible)\b|node_modules.(rate-limiter-flexible|commander|prom-client|@opentelemetry)/;
+  const inProcess = await node(projects.current, ['loaded.cjs']);
+  const withUrl = await node(projects.current, ['loaded.cjs'], onRedis());
+  expect(inProcess + withUrl).not.toMatch(others);
+  expect(inProcess).not.toContain('ioredis');
+  expect(withUrl).toContain('ioredis');
+});
+
+test("it follows the fake timers of a user's jest", async () => {
+  const config = JSON.stringify({ testMatch: ['**/*.spec.cjs'], transform: {} });
+  const output = await run(projects.current, tool('jest'), ['--config', config, '--runInBand'], onRedis());
+  expect(output).toMatch(/Tests: +3 passed, 3 total/);
+  expect(output).not.toContain('did not exit');
+});
+
+// As ES modules, Express and all other CommonJS need the banner to reach Node's own modules.
+test.each([
+  ['bundle.cjs', ['--format=cjs']],
+  ['bundle.mjs', ['--format=esm', `--banner:js=${REQUIRE_BANNER}`]],
+])("esbuild's %s runs with no node_modules", async (bundle, flags) => {
+  const outfile = `--outfile=${join(home, bundle)}`;
+  const args = ['app.mjs', '--bundle', '--minify', '--platform=node', '--log-level=warning', outfile, ...flags];
+  expect(await run(projects.current, tool('esbuild'), args)).toBe('');
+  expect(await node(home, [bundle])).toBe(PROTECTED);
+  expect(await node(home, [bundle], onRedis())).toBe(PROTECTED);
+});
+
+test('the weir command is installed', async () => {
+  const weir = join(projects.current, 'node_modules/.bin/weir');
+  expect(await run(projects.current, weir, ['--help'])).toContain('Usage: weir');
+});
+
+test('it installs from a git URL, and needs no optional peer', async () => {
+  const folder = await fromGit;
+  expect(await node(folder, ['app.cjs'], onRedis())).toBe(PROTECTED);
+  expect(await run(folder, join(folder, 'node_modules/.bin/weir'), ['--help'])).toContain('Usage: weir');
+});

@@ -1,0 +1,27 @@
+import { execFile } from 'node:child_process';
+import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+export const ROOT = join(__dirname, '../..');
+
+/** One of this repository's development tools. */
+export const tool = (name) => join(ROOT, 'node_modules/.bin', name);
+
+/** Resolves with the program's output. If it fails, so does this, with all that it printed. */
+export function run(folder, program, args, env = {}) {
+  return new Promise<string>((resolve, reject) => {
+    const options = { cwd: folder, env: { ...process.env, ...env }, timeout: 240_000 };
+    execFile(program, args, options, (error, stdout, stderr) =>
+      error ? reject(new Error(`${program} ${args.join(' ')}\n${stdout}${stderr}`)) : resolve(stdout + stderr),
+    );
+  });
+}
+
+/** A new user's project: an empty folder, with `packages` installed and the files of consumer/ copied in. */
+export async function createProject(folder, packages) {
+  mkdirSync(folder);
+  writeFileSync(join(folder, 'package.json'), '{ "private": true }');
+  await run(folder, 'npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', ...packages]);
+  cpSync(join(__dirname, 'consumer'), folder, { recursive: true });
+  return folder;
+}
