@@ -109,7 +109,7 @@ test('the main entry point loads no other, and ioredis only for a URL', async ()
 test("it follows the fake timers of a user's jest", async () => {
   const config = JSON.stringify({ testMatch: ['**/*.spec.cjs'], transform: {} });
   const output = await run(projects.current, tool('jest'), ['--config', config, '--runInBand'], onRedis());
-  expect(output).toMatch(/Tests: +3 passed, 3 total/);
+  expect(output).toMatch(/Tests: +4 passed, 4 total/);
   expect(output).not.toContain('did not exit');
 });
 
