@@ -12,6 +12,7 @@ import { type Backend, openBackend, systemClock } from './backend';
 import { Events } from './events';
 import { Leases } from './leases';
 import { nameOf } from './naming';
+import { Publisher } from './publisher';
 import { type Issuer, Verdict } from './verdict';
 import { type Attempt, type Patience, WaitingRoom } from './waiting-room';
 
@@ -59,6 +60,7 @@ export class Engine implements Issuer {
     this.loading = this.backend.sync !== undefined;
     const hasSlots = this.policy.rules.some((rule) => rule.algorithm === concurrency);
     this.leases = hasSlots ? new Leases(this.store, this.clock) : undefined;
+    this.startSync();
   }
 
   /** Decides a request for good: waits for quota if there is `patience`, and tells the listeners. */
@@ -83,6 +85,15 @@ export class Engine implements Issuer {
     await this.loading;
     await this.leases?.close();
     await this.backend.close();
+  }
+
+  private startSync(): void {
+    const { redis, sync } = this.backend;
+    if (!redis || !sync) return;
+    sync.onChange = () => this.waitingRoom.wakeAll();
+    if (this.settings.name === undefined) return;
+    const publisher = new Publisher(redis.keys, this.settings, this.policy.rules);
+    sync.chores.add((client) => publisher.publish(client));
   }
 
   private decideOnceLoaded(question: Question): Maybe<Verdict> {

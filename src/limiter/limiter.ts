@@ -125,11 +125,12 @@ export class EngineLimiter implements api.Limiter {
   }
 
   async clearOverride(target: api.OverrideTarget = {}): Promise<void> {
-    const { backend } = this.#engine;
+    const { backend, waitingRoom } = this.#engine;
     for (const { rule, client } of this.#overrideTargets(validateArgument(overrideTarget, target, 'target'))) {
       await backend.sync?.write(rule, client, undefined);
       backend.overrides.delete(rule, client);
     }
+    waitingRoom.wakeAll();
   }
 
   on<Event extends keyof api.LimiterEvents>(event: Event, listener: api.Listener<Event>): this {

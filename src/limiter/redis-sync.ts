@@ -4,6 +4,7 @@ import * as v from 'valibot';
 import { ignore } from '../base/maybe';
 import { count } from '../policy/values';
 import type { Clock } from '../stores/contract';
+import type { Client } from '../stores/redis/connection';
 import type { RedisStore } from '../stores/redis/redis-store';
 import type { Override, Overrides } from './overrides';
 
@@ -37,8 +38,15 @@ function fieldOf(rule: string, client: string): string {
   return JSON.stringify([rule, client]);
 }
 
+/** Background work on Redis. One that fails is simply called again. */
+export type Chore = (client: Client) => Promise<unknown>;
+
 /** Keeps a limiter's overrides in step with Redis, in the background, so that no request waits to learn of them. */
 export class RedisSync {
+  /** Called with each poll while Redis is up, and never awaited. */
+  readonly chores = new Set<Chore>();
+  /** Called when the overrides have been read anew. */
+  onChange: () => void = ignore;
   private readonly key: string;
   private version: string | null | undefined;
   private timer: NodeJS.Timeout | undefined;
@@ -75,6 +83,8 @@ export class RedisSync {
       redis.eval(WRITE, 1, this.key, fieldOf(rule, client), value, randomUUID()),
     );
     this.writes++;
+    // Redis may lose this write and so go back to the version that we know.
+    if (this.hasLoaded) this.version = '';
   }
 
   stop(): void {
@@ -104,6 +114,7 @@ export class RedisSync {
 
   private async read(): Promise<void> {
     const { client } = this.store.link.connection;
+    if (this.store.health.isWhole) for (const chore of this.chores) chore(client).catch(ignore);
     const writesBefore = this.writes;
     const version = await client.hget(this.key, VERSION);
     const isRenewalDue = version !== null && (!this.hasLoaded || this.polls % RENEW_EVERY_POLLS === 0);
@@ -118,6 +129,7 @@ export class RedisSync {
     });
     this.overrides.replaceAll(overrides);
     this.version = version;
+    this.onChange();
 
     const now = this.clock();
     const ended = overrides.filter(({ until }) => until !== null && until < now - SKEW_ALLOWANCE_MS);

@@ -30,7 +30,7 @@ const redis = is.reading((value): string | Client | undefined => {
     : undefined;
 }, 'use a redis:// or rediss:// URL or an ioredis client, or leave it undefined to count in the process');
 
-function having<T>(method: string, advice: string): v.GenericSchema<unknown, T> {
+export function having<T>(method: string, advice: string): v.GenericSchema<unknown, T> {
   return v.custom<T>((value) => typeof (value as Record<string, unknown> | null)?.[method] === 'function', advice);
 }
 
