@@ -73,14 +73,15 @@ export class CredentialGuard {
         );
         if (!ids.every((id) => inUse.has(id))) return verdict;
         for (const id of ids) this.seen.set(id, true);
-        return verdict.grounds.admittedAt ? verdict : this.engine.decide(question);
+        return verdict.grounds.isCharged ? verdict : this.engine.decide(question);
       });
     };
   }
 
   private remember(ids: string[], verdict: Verdict, address: string): Verdict {
-    const admittedAt = verdict.grounds.admittedAt?.at(-1);
-    if (admittedAt === undefined) return verdict;
+    const { isCharged, chargeTimes, now } = verdict.grounds;
+    if (!isCharged) return verdict;
+    const admittedAt = chargeTimes?.at(-1) ?? now;
     if (ids.every((id) => this.seen.has(id))) {
       // A parallel request with the same credential has paid already.
       void this.engine.store.run({ step: 'refund', checks: [{ ...this.check, admittedAt }], clients: [address] });

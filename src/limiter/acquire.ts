@@ -53,8 +53,8 @@ export async function acquire(
   await (delayMs > 0 && !holdsTooLong ? verdict.release() : verdict.withdraw());
   signal?.throwIfAborted();
   if (holdsTooLong) {
-    const retryAfterMs = Math.max(1, delayMs - maxWaitMs);
-    Object.assign(verdict, { allowed: false, outcome: 'refused', violated: [verdict.rule], retryAfterMs, delayMs: 0 });
+    verdict.refuse('refused', Math.max(1, delayMs - maxWaitMs));
+    verdict.violated = [verdict.rule];
   }
   throw new RateLimitExceeded(verdict);
 }

@@ -120,7 +120,7 @@ export class Engine implements Issuer {
 
   private read(question: Question, outcome: Outcome): Verdict {
     const verdict = new Verdict(this, question, outcome);
-    if (this.leases !== undefined && verdict.grounds.admittedAt) this.holdSlots(this.leases, verdict, outcome);
+    if (this.leases !== undefined && verdict.grounds.isCharged) this.holdSlots(this.leases, verdict, outcome);
     return verdict;
   }
 

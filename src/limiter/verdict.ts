@@ -1,13 +1,13 @@
-import concurrency, { SLOT_RETRY_MS } from '../algorithms/concurrency';
 import type { State } from '../algorithms/types';
 import type { Count } from '../policy/options';
 import type { RuleCheck } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
 import { validateArgument } from '../policy/validate';
-import { count } from '../policy/values';
+import { count, toCount } from '../policy/values';
 import type { Outcome, Store } from '../stores/contract';
 import { admissionTime, emptyState } from '../stores/operations';
 import { measuresCost, Reservation } from './reservation';
+import { checkIndexOf, statusesOf, tightestOf } from './tightest';
 import type { Decision, DecisionOutcome, RuleStatus } from './types';
 
 const NONE: readonly string[] = Object.freeze([]);
@@ -28,125 +28,79 @@ export interface Grounds {
   readonly tightest: RuleCheck;
   /** False under `onStoreError: 'allow'` or `'deny'` with the store down, when the figures mean nothing. */
   readonly isCounted: boolean;
-  /** For each check; undefined where it was not charged, and as a whole if none was. */
-  readonly admittedAt: (number | undefined)[] | undefined;
+  isCharged: boolean;
+  /** When each check was charged, or undefined if it was not. Left out in the usual case: all of them, at `now`. */
+  chargeTimes: (number | undefined)[] | undefined;
   reservation: Reservation | undefined;
   release: (() => Promise<void>) | undefined;
   /** The decision of the limiter that the same request met before this one. */
   earlier: Verdict | undefined;
 }
 
-function statusOf(check: RuleCheck, state: State, now: number): RuleStatus {
-  const isBanned = state.bannedUntil > now;
-  const clearInMs = Math.max(0, Math.max(check.algorithm.clearAt(state, check), state.bannedUntil) - now);
-  return {
-    name: check.rule.name,
-    limit: check.limit,
-    remaining: isBanned || state.free < 0 ? 0 : state.free,
-    resetMs: check.algorithm === concurrency && !isBanned ? Math.min(clearInMs, SLOT_RETRY_MS) : clearInMs,
-  };
-}
-
-function isTighter(
-  check: RuleCheck,
-  waitMs: number,
-  status: RuleStatus,
-  than: RuleCheck,
-  thanWaitMs: number,
-  other: RuleStatus,
-): boolean {
-  if (check.shadow !== than.shadow) return !check.shadow;
-  if (waitMs !== thanWaitMs) return waitMs > thanWaitMs;
-  return status.remaining !== other.remaining ? status.remaining < other.remaining : status.resetMs > other.resetMs;
+function chargeTimesOf(checks: RuleCheck[], states: State[], now: number): (number | undefined)[] {
+  return checks.map((_, i) => (states[i].waitMs > 0 ? undefined : admissionTime(states[i], now)));
 }
 
 /** Reads a store's outcome as a decision. */
 export class Verdict implements Decision {
-  readonly allowed: boolean;
-  readonly outcome: DecisionOutcome;
-  readonly key: string;
-  readonly rule: string;
-  readonly limit: number;
-  readonly remaining: number;
-  readonly retryAfterMs: number;
-  readonly resetMs: number;
-  readonly delayMs: number;
-  readonly rules: RuleStatus[];
-  readonly violated: readonly string[];
-  readonly degraded: boolean;
+  allowed = true;
+  outcome: DecisionOutcome = 'allowed';
+  key: string;
+  rule: string;
+  limit: number;
+  remaining: number;
+  retryAfterMs: number;
+  resetMs: number;
+  delayMs: number;
+  rules: RuleStatus[];
+  violated: readonly string[];
+  degraded: boolean;
   readonly #grounds: Grounds;
 
   constructor(issuer: Issuer, question: Question, { now, states, fallback }: Outcome) {
-    const { checks, clients } = question;
+    const { checks } = question;
+    const rules = statusesOf(checks, states, now);
+    const position = rules.length === 1 ? 0 : tightestOf(rules, checks, states);
+    const index = checkIndexOf(position, checks);
     const isCounted = fallback === undefined || fallback === 'local';
-    const rules: RuleStatus[] = [];
-    let violated = NONE;
-    let tightest = 0;
-    let status: RuleStatus | undefined;
-    let waitMs = 0;
-    let banned: number | undefined;
-    for (let i = 0; i < checks.length; i++) {
-      const check = checks[i];
-      const state = states[i];
-      const isBan = state.bannedUntil > now;
-      if (state.waitMs > 0 && isCounted) {
-        violated = [...violated, check.rule.name];
-        if (!check.shadow) waitMs = Math.max(waitMs, state.waitMs);
-        if (!check.shadow && isBan) banned = i;
-      }
-      // A hidden rule shows only when its own limit refuses.
-      if (check.rule.hidden && (state.waitMs === 0 || isBan)) continue;
-      const own = statusOf(check, state, now);
-      rules.push(own);
-      if (
-        status === undefined ||
-        isTighter(check, state.waitMs, own, checks[tightest], states[tightest].waitMs, status)
-      ) {
-        tightest = i;
-        status = own;
-      }
-    }
-    const { name, limit, remaining, resetMs } = status as RuleStatus;
-
-    let delayMs = 0;
-    let admittedAt: (number | undefined)[] | undefined;
-    if (waitMs === 0 && isCounted && question.step === 'consume') {
-      admittedAt = new Array(checks.length);
-      for (let i = 0; i < checks.length; i++) {
-        if (states[i].waitMs > 0) continue;
-        admittedAt[i] = admissionTime(states[i], now);
-        const { holdMs } = checks[i].algorithm;
-        if (holdMs !== undefined && !checks[i].shadow) delayMs = Math.max(delayMs, holdMs(states[i], checks[i]));
-      }
-    }
-
-    const isUnavailable = fallback === 'deny' && !issuer.shadow && !checks[tightest].shadow;
-    const isRefused = waitMs > 0 && !issuer.shadow;
-    const isBanned = isRefused && banned !== undefined;
-    this.allowed = !isRefused && !isUnavailable;
-    if (isRefused) this.outcome = isBanned ? 'banned' : 'refused';
-    else this.outcome = isUnavailable ? 'unavailable' : violated === NONE ? 'allowed' : 'shadow';
-    this.key = clients[banned ?? tightest];
-    this.rule = name;
-    this.limit = limit;
-    this.remaining = isBanned ? 0 : remaining;
-    this.retryAfterMs = isRefused ? waitMs : isUnavailable ? UNAVAILABLE_RETRY_MS : 0;
-    this.resetMs = isBanned ? Math.max(resetMs, states[banned as number].bannedUntil - now) : resetMs;
-    this.delayMs = issuer.shadow ? 0 : delayMs;
+    this.key = question.clients[index];
+    this.rule = rules[position].name;
+    this.limit = rules[position].limit;
+    this.remaining = rules[position].remaining;
+    this.retryAfterMs = 0;
+    this.resetMs = rules[position].resetMs;
+    this.delayMs = 0;
     this.rules = rules;
-    this.violated = violated;
+    this.violated = NONE;
     this.degraded = fallback !== undefined;
-    this.#grounds = {
+    const grounds: Grounds = {
       issuer,
       question,
       now,
-      tightest: checks[tightest],
+      tightest: checks[index],
       isCounted,
-      admittedAt,
+      isCharged: isCounted && question.step === 'consume',
+      chargeTimes: undefined,
       reservation: undefined,
       release: undefined,
       earlier: undefined,
     };
+    this.#grounds = grounds;
+
+    if (fallback === 'deny' && !issuer.shadow && !checks[index].shadow) this.refuse('unavailable', UNAVAILABLE_RETRY_MS);
+    if (!isCounted) return;
+    let isUsual = true;
+    for (let i = 0; i < checks.length; i++) {
+      if (states[i].waitMs > 0) this.heed(i, states[i]);
+      if (states[i].waitMs > 0 || states[i].at > now) isUsual = false;
+    }
+    if (!grounds.isCharged) return;
+    if (!isUsual) grounds.chargeTimes = chargeTimesOf(checks, states, now);
+    for (let i = 0; i < checks.length; i++) {
+      const { holdMs } = checks[i].algorithm;
+      if (holdMs === undefined || checks[i].shadow || issuer.shadow) continue;
+      this.delayMs = Math.max(this.delayMs, holdMs(states[i], checks[i]));
+    }
   }
 
   get grounds(): Grounds {
@@ -156,14 +110,22 @@ export class Verdict implements Decision {
   /** Undefined if nothing was charged. */
   get reservation(): Reservation | undefined {
     const grounds = this.#grounds;
-    if (grounds.admittedAt)
-      grounds.reservation ??= new Reservation(grounds.issuer.store, grounds.question, grounds.admittedAt);
+    if (!grounds.isCharged) return undefined;
+    const { issuer, question, now, chargeTimes = question.checks.map(() => now) } = grounds;
+    grounds.reservation ??= new Reservation(issuer.store, question, chargeTimes);
     return grounds.reservation;
+  }
+
+  refuse(outcome: DecisionOutcome, waitMs: number): void {
+    this.allowed = false;
+    if (this.outcome !== 'banned') this.outcome = outcome;
+    this.retryAfterMs = Math.max(this.retryAfterMs, waitMs);
+    this.delayMs = 0;
   }
 
   // Not async: a bad cost must throw where the handler can see it, even if nobody awaits the result.
   settle(cost: Count): Promise<void> {
-    const trueCost = validateArgument(count, cost, 'cost');
+    const trueCost = toCount(cost) ?? validateArgument(count, cost, 'cost');
     // `req.rateLimit` is the last limiter's decision, but the one that measures cost may have come before it.
     const measuring: Verdict[] = [];
     for (let verdict: Verdict | undefined = this; verdict; verdict = verdict.#grounds.earlier) {
@@ -192,5 +154,23 @@ export class Verdict implements Decision {
     Object.assign(copy.#grounds, this.#grounds, { now: now + elapsedMs, earlier: undefined });
     const retryAfterMs = Math.max(1, this.retryAfterMs - elapsedMs);
     return Object.assign(copy, this, { retryAfterMs, resetMs: Math.max(0, this.resetMs - elapsedMs) });
+  }
+
+  /** Takes in the objection of the check at `index`. */
+  private heed(index: number, { waitMs, bannedUntil }: State): void {
+    const { issuer, question, now } = this.#grounds;
+    const { rule, shadow } = question.checks[index];
+    this.violated = this.violated === NONE ? [rule.name] : [...this.violated, rule.name];
+    if (!shadow) this.#grounds.isCharged = false;
+    if (shadow || issuer.shadow) {
+      if (this.allowed) this.outcome = 'shadow';
+    } else if (bannedUntil > now) {
+      this.refuse('banned', waitMs);
+      this.key = question.clients[index];
+      this.remaining = 0;
+      this.resetMs = Math.max(this.resetMs, bannedUntil - now);
+    } else {
+      this.refuse('refused', waitMs);
+    }
   }
 }
