@@ -87,7 +87,8 @@ export class Verdict implements Decision {
     };
     this.#grounds = grounds;
 
-    if (fallback === 'deny' && !issuer.shadow && !checks[index].shadow) this.refuse('unavailable', UNAVAILABLE_RETRY_MS);
+    if (fallback === 'deny' && !issuer.shadow && !checks[index].shadow)
+      this.refuse('unavailable', UNAVAILABLE_RETRY_MS);
     if (!isCounted) return;
     let isUsual = true;
     for (let i = 0; i < checks.length; i++) {
