@@ -1,3 +1,5 @@
+import concurrency from '../algorithms/concurrency';
+import type { Algorithm } from '../algorithms/types';
 import type { Logger } from '../base/logger';
 import { ignore, type Maybe } from '../base/maybe';
 import type { Clock, Fallback, Operation, Outcome, SharedStore, Store } from './contract';
@@ -6,6 +8,26 @@ import { MemoryStore } from './memory/memory-store';
 import { chargedIndexes, partOf, snapshot } from './operations';
 
 const PAYMENTS_AT_ONCE = 512;
+
+/** The mirror has only a sketch of a log, in which most slots are lumped in with a later one. They are freed there. */
+const mirroredSlots: Algorithm = {
+  ...concurrency,
+  refund: (state, check, now, admittedAt) => {
+    if (admittedAt <= now - check.windowMs) return;
+    const { entries } = state;
+    let index = state.extra;
+    while (index < state.size && (entries[index] < admittedAt || entries[index + 1] === 0)) index += 2;
+    if (index < state.size) concurrency.refund(state, check, now, entries[index]);
+  },
+};
+
+function forMirror(operation: Operation): Operation {
+  if (operation.step !== 'refund') return operation;
+  const checks = operation.checks.map((check) =>
+    check.algorithm === concurrency ? { ...check, algorithm: mirroredSlots } : check,
+  );
+  return { ...operation, checks };
+}
 
 export interface FailoverOptions {
   onStoreError: Fallback;
@@ -85,7 +107,7 @@ export class FailoverStore implements Store {
 
   private runLocally(operation: Operation): Outcome {
     const fallback = this.options.onStoreError;
-    const outcome = this.mirror.run(fallback === 'local' ? operation : { ...operation, step: 'peek' });
+    const outcome = this.mirror.run(fallback === 'local' ? forMirror(operation) : { ...operation, step: 'peek' });
     outcome.fallback = fallback;
     return outcome;
   }

@@ -156,7 +156,13 @@ export class Channel {
 
   private call({ keys, json }: Batch, receipt: Receipt | undefined): Promise<Buffer> {
     const args = [String(receipt?.sequence ?? 0), String(Date.now()), json];
-    return this.route.run(receipt ? keys.concat(receipt.key) : keys, args);
+    try {
+      return this.route.run(receipt ? keys.concat(receipt.key) : keys, args);
+    } catch (error) {
+      // As ioredis 5 does when it auto-pipelines to a slot that has no node. From a timer, that would end the process.
+      this.host.connection.reroute();
+      return Promise.reject(error);
+    }
   }
 
   private onError(flight: Flight, error: Error): void {
