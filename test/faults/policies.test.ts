@@ -108,6 +108,34 @@ describe.each(Object.entries(OUTAGES))('through the outage of a %s Redis', (name
     expect((await limiter.peek('a')).remaining).toBe(2);
   });
 
+  policy('every slot that was taken before it can be freed in it', async (rig, down, up) => {
+    const clock = testClock();
+    const limiter = rig.limiter({ concurrency: 4, clock });
+    const holders = [];
+    for (; holders.length < 4; clock.advance(1)) holders.push(await limiter.consume('a'));
+    await down();
+    for (const [freed, index] of [1, 3, 0, 2].entries()) {
+      await holders[index].release();
+      expect(await limiter.peek('a')).toMatchObject({ remaining: freed + 1, degraded: true });
+    }
+    expect((await up(limiter)).remaining).toBe(4);
+  });
+
+  policy('a slot taken in it is freed after it, though another process took one later', async (rig, down, up) => {
+    const clock = testClock();
+    const rule = { concurrency: 5, clock };
+    const limiter = rig.limiter(rule);
+    await rig.witness({ ...rule, clock: () => clock.now + 500 }).consume('a');
+    await down();
+    const holders = [await limiter.consume('a'), await limiter.consume('a')];
+    clock.advance(100);
+    holders.push(await limiter.consume('a'));
+    clock.advance(900);
+    expect((await up(limiter)).remaining).toBe(1);
+    for (const holder of holders) await holder.release();
+    expect((await limiter.peek('a')).remaining).toBe(4);
+  });
+
   policy('a concurrency slot is kept for longer than its lease', async (rig, down, up) => {
     const clock = testClock();
     const limiter = rig.limiter({ concurrency: 1, clock });

@@ -77,7 +77,9 @@ describe.each([
 ])('an ACL that %s', (_, commands) => {
   scenario('takes nothing away', async (rig) => {
     rig.server = await rig.startServer();
-    await rig.server.admin.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~weir:*', ...commands.split(' '));
+    // A user's client asks for INFO when it connects, and warns if it may not.
+    const allowed = `${commands}${rig.connection === 'a URL' ? '' : ' +info'}`.split(' ');
+    await rig.server.admin.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~weir:*', ...allowed);
     rig.connect(rig.server.port, { username: 'app', password: 'secret' });
     for (const algorithm of ALGORITHMS) {
       const rule = { name: algorithm, algorithm, limit: 1, window: '1000d' };

@@ -11,9 +11,9 @@ export class RedisCluster {
 
   private constructor(readonly nodes: RedisServer[]) {}
 
-  static async start() {
+  static async start(extraArgs: string[] = []) {
     const busPorts = [await freePort(), await freePort(), await freePort()];
-    const args = ['--cluster-enabled', 'yes', '--cluster-require-full-coverage', 'no', '--cluster-port'];
+    const args = [...extraArgs, '--cluster-enabled', 'yes', '--cluster-require-full-coverage', 'no', '--cluster-port'];
     const nodes = await Promise.all(busPorts.map((port) => RedisServer.start([...args, `${port}`])));
     for (const [index, { admin, port }] of nodes.entries()) {
       const [first, next] = [index, index + 1].map((n) => Math.floor((n * SLOTS) / nodes.length));
@@ -35,6 +35,36 @@ export class RedisCluster {
     client.on('error', () => {});
     this.clients.push(client);
     return client;
+  }
+
+  /** The node that holds `slot`, by its own account. */
+  async owner(slot: number) {
+    for (const node of this.nodes) {
+      const own = /myself,master.* connected ([^[\n]*)/.exec(await node.admin.cluster('NODES'))?.[1] ?? '';
+      const ranges = Array.from(own.matchAll(/(\d+)(?:-(\d+))?/g), ([, first, last = first]) => [+first, +last]);
+      if (ranges.some(([first, last]) => first <= slot && slot <= last)) return node;
+    }
+    throw new Error(`No node holds slot ${slot}.`);
+  }
+
+  /** Marks `slot` as moving to the next node, and returns the steps that move its keys and that end the move. */
+  async beginMove(slot: number) {
+    const from = await this.owner(slot);
+    const to = this.nodes[(this.nodes.indexOf(from) + 1) % this.nodes.length];
+    const [fromId, toId] = await Promise.all([from, to].map(({ admin }) => admin.cluster('MYID')));
+    await to.admin.call('CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
+    await from.admin.call('CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
+    const moveKeys = async (count: number) => {
+      const keys = await from.admin.cluster('GETKEYSINSLOT', slot, count);
+      if (keys.length > 0) await from.admin.call('MIGRATE', '127.0.0.1', to.port, '', 0, 10_000, 'KEYS', ...keys);
+      return keys.length;
+    };
+    const finish = async () => {
+      while ((await moveKeys(5)) > 0);
+      for (const { admin } of new Set([to, from, ...this.nodes]))
+        await admin.call('CLUSTER', 'SETSLOT', slot, 'NODE', toId);
+    };
+    return { moveKeys, finish };
   }
 
   async stop() {

@@ -15,6 +15,11 @@ export function serverProgram() {
   );
 }
 
+const running = new Set<ChildProcess>();
+process.once('exit', () => {
+  for (const child of running) child.kill('SIGKILL');
+});
+
 /** A real server of our own, on a free loopback port. */
 export class RedisServer {
   port = 0;
@@ -22,7 +27,6 @@ export class RedisServer {
   private process: ChildProcess | undefined;
   private readonly clients: Redis[] = [];
   private adminClient: Redis | undefined;
-  private readonly killOnExit = () => this.process?.kill('SIGKILL');
 
   /** `args` go on the command line after `config`, which a Sentinel needs as a file. */
   constructor(
@@ -74,7 +78,8 @@ export class RedisServer {
     const noSnapshots = this.args.includes('--sentinel') ? [] : ['--save', ''];
     const child = spawn(serverProgram(), [configFile, ...defaults, ...noSnapshots, ...this.args]);
     this.process = child;
-    process.once('exit', this.killOnExit);
+    running.add(child);
+    child.once('exit', () => running.delete(child));
     await new Promise<void>((resolve, reject) => {
       let log = '';
       const read = (chunk) => {
@@ -98,7 +103,6 @@ export class RedisServer {
 
   async kill() {
     const child = this.process;
-    process.off('exit', this.killOnExit);
     if (!child || child.exitCode !== null || child.signalCode !== null) return;
     child.kill('SIGKILL');
     await once(child, 'exit');

@@ -3,8 +3,10 @@ import { createLimiter, rateLimiter } from 'express-weir';
 import { Cluster, Redis } from 'ioredis';
 import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis5';
 import { FaultProxy } from './fault-proxy';
+import { RedisCluster } from './redis-cluster';
 import { RedisServer } from './redis-server';
 import { until } from './until';
+import { Worker } from './worker';
 
 export const IOREDIS = {
   'ioredis 5': { Redis: Redis5, Cluster: Cluster5 },
@@ -50,6 +52,21 @@ export class Rig {
     return this.connect(this.proxy.port);
   }
 
+  async startCluster(args: string[] = [], clientOptions = {}) {
+    const cluster = await RedisCluster.start(args);
+    this.defer(() => cluster.stop());
+    this.redis = cluster.client(clientOptions, IOREDIS[this.connection].Cluster);
+    return cluster;
+  }
+
+  /** A process with a limiter for each of `options`, once it has connected. */
+  async worker(options: object[], skewMs = 0) {
+    const worker = new Worker({ options: options.map((each) => ({ redis: this.server.url, ...each })), skewMs });
+    this.defer(() => worker.kill());
+    await worker.call('connect');
+    return worker;
+  }
+
   connect(port: number, options: { username?: string; password?: string } = {}) {
     const login = options.password ? `${options.username ?? ''}:${options.password}@` : '';
     this.redis =
@@ -82,11 +99,16 @@ export class Rig {
 
   /** Another process's view of the same counts: it has its own connection, and waits for Redis. */
   witness(options = {}) {
-    return this.limiter({ redis: this.server.admin, ...options, timeout: '20s', logger: { warn() {} } });
+    return this.limiter({ redis: this.server?.admin, ...options, timeout: '20s', logger: { warn() {} } });
   }
 
   async close() {
-    for (const cleanup of this.cleanups.reverse()) await cleanup();
+    const errors = [];
+    for (const cleanup of this.cleanups.reverse())
+      await Promise.resolve()
+        .then(cleanup)
+        .catch((error) => errors.push(error));
+    if (errors.length > 0) throw errors[0];
   }
 
   private options(options) {

@@ -1,0 +1,32 @@
+// One process of the app under test, with a route for each limiter. It answers commands from support/worker.ts.
+const { once } = require('node:events');
+const express = require('express');
+const { rateLimiter } = require('../../dist');
+
+const { url, library, limiters } = JSON.parse(process.argv[2]);
+const redis = library ? new (require(library).Redis)(url).on('error', () => {}) : url;
+
+const app = express();
+const middlewares = limiters.map((options) => {
+  const middleware = rateLimiter({
+    ...options,
+    redis,
+    key: (req) => req.params.client,
+    logger: { warn() {} },
+    handler: (req, res) => res.status(429).json({ degraded: req.rateLimit.degraded }),
+  });
+  app.get(`/${options.name}/:client`, middleware, (req, res) => res.json({ degraded: req.rateLimit.degraded }));
+  return middleware;
+});
+
+const commands = {
+  async listen() {
+    const server = app.listen(0, '127.0.0.1');
+    await once(server, 'listening');
+    return server.address().port;
+  },
+  isDegraded: () => middlewares.some(({ limiter }) => limiter.degraded),
+  close: () => Promise.all(middlewares.map(({ limiter }) => limiter.close())),
+};
+
+process.on('message', async ({ id, command }) => process.send({ id, result: await commands[command]() }));

@@ -1,0 +1,133 @@
+import { randomInt } from 'node:crypto';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
+import { FaultProxy } from '../support/fault-proxy';
+import { DURABLE, Rig } from '../support/rig';
+import { until } from '../support/until';
+import { Worker } from '../support/worker';
+import { FAULTS } from './faults';
+import { Ledger } from './ledger';
+
+const SECONDS = Number(process.env.CHAOS_SECONDS ?? (process.env.CI ? 10 : 60));
+/** It fixes the faults and their lengths. Which request meets which is up to the machine. */
+const SEED = Number(process.env.CHAOS_SEED ?? randomInt(2 ** 31));
+
+const LIMIT = 20;
+const ROOMY = 1_000_000;
+const REQUESTS_AT_ONCE = 24;
+/** A limited client is asked for about three times its limit, and then makes way for a new one. */
+const REQUESTS_PER_GENERATION = 500;
+
+// Nothing expires or refills during a run, so every admission must still be on Redis at the end.
+const window = '3000d';
+const KINDS = {
+  fixed: (limit) => ({ limit, window }),
+  sliding: (limit) => ({ limit, window, algorithm: 'sliding-window' }),
+  log: (limit) => ({ limit, window, algorithm: 'sliding-log' }),
+  bucket: (burst) => ({ limit: 1, window, burst, algorithm: 'token-bucket' }),
+};
+const LIMITERS = Object.entries(KINDS).flatMap(([kind, rule]) => [
+  { name: `tight-${kind}`, ...rule(LIMIT) },
+  { name: `roomy-${kind}`, ...rule(ROOMY) },
+]);
+
+const rig = new Rig('a URL');
+afterAll(() => rig.close());
+
+async function startApp(library) {
+  const proxy = await FaultProxy.start(rig.server.port);
+  const settings = { url: `redis://127.0.0.1:${proxy.port}`, library, limiters: LIMITERS };
+  const worker = new Worker(settings, join(__dirname, 'app-process.js'));
+  rig.defer(() => proxy.stop());
+  rig.defer(() => worker.kill());
+  return { proxy, worker, port: await worker.call('listen') };
+}
+
+async function wreakHavoc(apps) {
+  const step = fc.record({
+    fault: fc.constantFrom(...Object.keys(FAULTS)),
+    victim: fc.nat(apps.length - 1),
+    lastsMs: fc.integer({ min: 20, max: 1200 }),
+    restMs: fc.integer({ min: 100, max: 1800 }),
+  });
+  const deadline = performance.now() + SECONDS * 1000;
+  let count = 0;
+  for (const { fault, victim, lastsMs, restMs } of fc.sample(step, {
+    seed: SEED,
+    numRuns: SECONDS * 20,
+    unbiased: true,
+  })) {
+    if (performance.now() > deadline) break;
+    await FAULTS[fault](rig.server, apps[victim].proxy, () => sleep(lastsMs));
+    await sleep(restMs);
+    count++;
+  }
+  for (const { proxy } of apps) proxy.heal();
+  return count;
+}
+
+async function sendTrafficUntil(end: Promise<unknown>, apps, ledger: Ledger) {
+  let isOver = false;
+  let sent = 0;
+  const senders = Array.from({ length: REQUESTS_AT_ONCE }, async (_, sender) => {
+    while (!isOver) {
+      const { name } = LIMITERS[sent++ % LIMITERS.length];
+      const client = name.startsWith('tight') ? Math.floor(sent / REQUESTS_PER_GENERATION) : sent % 5;
+      await ledger.request(apps[sender % apps.length].port, `/${name}/client-${client}`);
+    }
+  });
+  await end.finally(() => {
+    isOver = true;
+  });
+  await Promise.all(senders);
+}
+
+/** The accounts on which Redis and the ledger differ. */
+async function discrepancies(ledger: Ledger) {
+  // The limit is no part of a key's name, so a roomy witness can read how far a tight count has gone.
+  const witnesses = Object.fromEntries(
+    LIMITERS.map(({ name }) => [name, rig.witness({ name, ...KINDS[name.split('-')[1]](ROOMY) })]),
+  );
+  const rows = Array.from(ledger.accounts.keys(), async (path) => {
+    const [, name, client] = path.split('/');
+    return { path, admitted: ledger.admitted(path), stored: ROOMY - (await witnesses[name].peek(client)).remaining };
+  });
+  return (await Promise.all(rows)).filter(({ admitted, stored }) => admitted !== stored);
+}
+
+test(
+  `three processes keep the books through ${SECONDS} s of faults (CHAOS_SEED=${SEED})`,
+  async () => {
+    await rig.start(DURABLE);
+    const apps = await Promise.all([undefined, 'ioredis5', 'ioredis'].map(startApp));
+    const ledger = new Ledger();
+    rig.defer(() => ledger.close());
+
+    const havoc = wreakHavoc(apps);
+    await sendTrafficUntil(havoc, apps, ledger);
+    // A connection may be broken with nobody the wiser, until a request finds out.
+    await until(async () => {
+      const before = ledger.totals.degraded;
+      await Promise.all(apps.map(({ port }) => ledger.request(port, '/roomy-fixed/sentry')));
+      return ledger.totals.degraded === before;
+    }, 30_000);
+    const afterwards = LIMITERS.filter(({ name }) => name.startsWith('tight')).map(({ name }) => `/${name}/afterwards`);
+    for (const path of afterwards) {
+      await Promise.all(Array.from({ length: 3 * LIMIT }, (_, n) => ledger.request(apps[n % apps.length].port, path)));
+    }
+    for (const { worker } of apps) {
+      await until(async () => !(await worker.call('isDegraded')), 30_000);
+      await worker.call('close');
+    }
+    process.stdout.write(`${JSON.stringify({ seed: SEED, faults: await havoc, ...ledger.totals })}\n`);
+
+    expect(ledger.failures).toEqual([]);
+    expect(await discrepancies(ledger)).toEqual([]);
+    const tight = [...ledger.accounts].filter(([path]) => path.startsWith('/tight'));
+    expect(tight.filter(([, { shared }]) => shared > LIMIT)).toEqual([]);
+    expect(tight.filter(([, { byPort }]) => Math.max(...byPort.values()) > LIMIT)).toEqual([]);
+    expect(afterwards.map((path) => ledger.admitted(path))).toEqual(afterwards.map(() => LIMIT));
+  },
+  (SECONDS + 120) * 1000,
+);
