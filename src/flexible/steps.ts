@@ -1,5 +1,5 @@
 import type { StepName } from '../algorithms';
-import { consume, peek } from '../algorithms/decide';
+import { consume, peek, type Step } from '../algorithms/decide';
 import type { State } from '../algorithms/types';
 import { ignore } from '../base/maybe';
 import type { Outcome, StoreCheck } from '../stores/contract';
@@ -17,7 +17,7 @@ function total(checks: StoreCheck[]): number {
 }
 
 /** Decides each check in turn, from a count of `used`. */
-function decide(step: typeof consume, checks: StoreCheck[], { now, at }: Reading, used: number): Outcome[] {
+function decide(step: Step, checks: StoreCheck[], { now, at }: Reading, used: number): Outcome[] {
   let count = Math.max(0, used);
   return checks.map((check) => {
     const state: State = { ...emptyState(), at, used: count };
@@ -28,9 +28,11 @@ function decide(step: typeof consume, checks: StoreCheck[], { now, at }: Reading
   });
 }
 
+/** The outcomes of an amendment, which asks for nothing and so is never told to wait. */
 function report(checks: StoreCheck[], reading: Reading): Outcome[] {
-  const free = checks.map((check) => ({ ...check, cost: 0 }));
-  return decide(peek, free, reading, reading.used);
+  const outcomes = decide(peek, checks, reading, reading.used);
+  for (const { states } of outcomes) states[0].waitMs = 0;
+  return outcomes;
 }
 
 function charged(outcome: Outcome): boolean {

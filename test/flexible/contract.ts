@@ -112,16 +112,26 @@ export function behavesAsAStore(subject: Subject, paddingMs = 0) {
       expect(statuses).toEqual([200, 200, 429, 200, 200, 429, 429, 200]);
     });
 
-    test('invented ones do not get through in parallel', async () => {
-      const app = appWith(kit.middleware({ key: 'auth', limit: 5, credentialsPerIp: 4 }));
-      const responses = await Promise.all(Array.from({ length: 30 }, (_, token) => send(app, token)));
-      expect(responses.filter(({ status }) => status === 200)).toHaveLength(4);
+    /** How many are admitted, of requests that all reach the limiter in one turn. */
+    async function admittedTogether(options, tokens) {
+      const held = [];
+      const barrier = (_req, _res, next) => {
+        if (held.push(next) === tokens.length) for (const release of held) release();
+      };
+      const app = appWith([barrier, kit.middleware({ key: 'auth', ...options })]);
+      const responses = await Promise.all(tokens.map((token) => send(app, token)));
+      return responses.filter(({ status }) => status === 200).length;
+    }
+
+    test('invented ones do not get through in parallel, even in pairs', async () => {
+      const pairs = Array.from({ length: 40 }, (_, index) => index >> 1);
+      // Each of the four that the address may bring can come twice.
+      expect(await admittedTogether({ limit: 5, credentialsPerIp: 4 }, pairs)).toBeLessThanOrEqual(8);
     });
 
-    test('parallel first requests of one credential pass the default guard', async () => {
-      const app = appWith(kit.middleware({ key: 'auth', limit: 15 }));
-      const responses = await Promise.all(Array.from({ length: 20 }, () => send(app, 'a')));
-      expect(responses.filter(({ status }) => status === 200)).toHaveLength(15);
+    test('parallel first requests of one credential are held only to its own limit', async () => {
+      expect(await admittedTogether({ limit: 15, credentialsPerIp: 4 }, Array(20).fill('a'))).toBe(15);
+      expect(await admittedTogether({ limit: 15 }, Array(20).fill('a'))).toBe(15);
     });
   });
 
