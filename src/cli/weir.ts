@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, Option } from 'commander';
+import { addOperateCommands } from './operate/commands';
 import { reportFailure } from './output';
 import { addReplayCommand } from './replay/command';
 import { addServeCommand } from './serve/command';
@@ -26,6 +27,7 @@ const program = new Command('weir')
   .addHelpText('after', EXIT_CODES)
   .exitOverride();
 
+addOperateCommands(program);
 addReplayCommand(program);
 addServeCommand(program);
 

@@ -5,6 +5,7 @@ import type { Awaitable, Count, Duration } from '../policy/options';
 import { checkOf, type Rule } from '../policy/rule';
 import { optionsObject, validateArgument } from '../policy/validate';
 import * as is from '../policy/values';
+import { spellingOf } from '../stores/redis/keys';
 import { acquire, acquireOptions, maxWait } from './acquire';
 import type { Clients } from './clients';
 import type { Engine } from './engine';
@@ -180,6 +181,6 @@ export class EngineLimiter implements api.Limiter {
       throw new WeirError('WEIR_INVALID_ARGUMENT', `there is no rule ${show(name)}. Use one of ${known}.`);
     }
     const clients = key === undefined ? [''] : new Set(rules.flatMap((rule) => this.#clients.ids(key, rule.key)));
-    return Array.from(clients, (client) => ({ rule: name ?? '', client }));
+    return Array.from(clients, (client) => ({ rule: name ?? '', client: spellingOf(client) }));
   }
 }

@@ -2,6 +2,7 @@ import { WeirError } from '../base/errors';
 import { checkOf } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
 import type { Clock } from '../stores/contract';
+import { spellingOf } from '../stores/redis/keys';
 
 export const MAX_OVERRIDES = 10_000;
 
@@ -60,7 +61,7 @@ export class Overrides {
     for (let i = 0; i < checks.length; i++) {
       const { rule, cost } = checks[i];
       if (rule.hidden) continue;
-      const override = this.find(question.clients[i], rule.name, clock) ?? this.find('', rule.name, clock);
+      const override = this.find(spellingOf(question.clients[i]), rule.name, clock) ?? this.find('', rule.name, clock);
       if (!override) continue;
       checks = checks.with(i, checkOf(rule, override.limit, cost, rule.periods ? clock() : 0));
     }

@@ -15,11 +15,20 @@ export const TAGS =
 /** A client's index in `TAGS`: the top five bits of its 32-bit FNV-1a hash, multiplied once more to mix them. */
 export function tagOf(client: string): number {
   let hash = 0x811c9dc5;
-  for (let i = 0; i < client.length; i++) hash = Math.imul(hash ^ client.charCodeAt(i), 0x01000193);
+  for (let i = 0; i < client.length; i++) {
+    const code = client.charCodeAt(i);
+    if (code < 0x20 || code > 0x7e) return tagOf(spellingOf(client));
+    hash = Math.imul(hash ^ code, 0x01000193);
+  }
   return Math.imul(hash, 0x9e3779b1) >>> 27;
 }
 
 const NOT_PRINTABLE_ASCII = /[^ -~]/;
+
+/** A client as its keys spell it. That spelling is all that a scan shows an operator, so it names the same client. */
+export function spellingOf(client: string): string {
+  return NOT_PRINTABLE_ASCII.test(client) ? `~${digest(client)}` : client;
+}
 
 /** Names the Redis keys of one limiter. */
 export class Keys {
@@ -35,7 +44,7 @@ export class Keys {
 
   state(counter: string, tag: number, client: string): string {
     const stems = this.stems.get(counter) ?? this.addStems(counter);
-    return stems[tag] + (NOT_PRINTABLE_ASCII.test(client) ? `~${digest(client)}` : client);
+    return stems[tag] + spellingOf(client);
   }
 
   /** Matches the states of this limiter and no other, under a client that adds `keyPrefix`. */

@@ -1,0 +1,96 @@
+import { OUTCOMES, type Outcome } from './outcomes';
+import type { ClientCount, Counts, TopClients, TrafficPoint } from './reports';
+import { highest, Tally } from './tally';
+
+export const STEP_MS = 5000;
+export const MINUTE_MS = 60_000;
+export const TRAFFIC_KEPT_MS = 60 * MINUTE_MS;
+/** Top clients are of this minute and the five before it. */
+export const CLIENTS_KEPT_MS = 5 * MINUTE_MS;
+/** How many of a minute's top clients are written or read at once. */
+export const CLIENTS_AT_ONCE = 200;
+
+export const RANKINGS = ['heaviest', 'mostRefused'] as const;
+export type Ranking = (typeof RANKINGS)[number];
+
+/** What has been decided lately, by one process or by all. */
+export interface History {
+  /** The steps that had decisions from `from` on, and perhaps earlier ones, in any order. */
+  traffic(from: number, now: number): Promise<TrafficPoint[]>;
+  /** The top of the minute that starts at `minute`. */
+  clients(ranking: Ranking, minute: number): Promise<ClientCount[]>;
+}
+
+export function startOf(time: number, lengthMs: number): number {
+  return time - (time % lengthMs);
+}
+
+/** The starts of the periods that reach from `from` to `to`. */
+export function periodsBetween(from: number, to: number, lengthMs: number): number[] {
+  const first = startOf(Math.max(0, from), lengthMs);
+  return Array.from({ length: Math.floor((to - first) / lengthMs) + 1 }, (_, index) => first + index * lengthMs);
+}
+
+export function noCounts(): Counts {
+  return { allowed: 0, refused: 0, shadow: 0, banned: 0 };
+}
+
+export function addCounts(sum: Counts, counts: Counts): Counts {
+  for (const outcome of OUTCOMES) sum[outcome] += counts[outcome];
+  return sum;
+}
+
+/** A point for every step of the last `rangeMs`. The last is still filling. */
+export async function series(history: History, now: number, rangeMs: number, stepMs: number): Promise<TrafficPoint[]> {
+  const points = periodsBetween(now - rangeMs, now, stepMs).map((at) => ({ at, ...noCounts() }));
+  for (const step of await history.traffic(points[0].at, now)) {
+    const point = points[Math.floor((step.at - points[0].at) / stepMs)];
+    if (point) addCounts(point, step);
+  }
+  return points;
+}
+
+export async function topClients(history: History, now: number, most: number): Promise<TopClients> {
+  const minutes = periodsBetween(now - CLIENTS_KEPT_MS, now, MINUTE_MS);
+  const rank = async (ranking: Ranking): Promise<ClientCount[]> => {
+    const tops = await Promise.all(minutes.map((minute) => history.clients(ranking, minute)));
+    const sums = new Map<string, ClientCount>();
+    for (const { key, count } of tops.flat()) sums.set(key, { key, count: count + (sums.get(key)?.count ?? 0) });
+    return highest([...sums.values()], most);
+  };
+  const [heaviest, mostRefused] = await Promise.all(RANKINGS.map(rank));
+  return { heaviest, mostRefused };
+}
+
+/** Adds the entry for a new period, and drops those that are further than `keptMs` from it. */
+function open<T>(periods: Map<number, T>, start: number, keptMs: number, entry: T): T {
+  for (const other of periods.keys()) if (Math.abs(start - other) > keptMs) periods.delete(other);
+  periods.set(start, entry);
+  return entry;
+}
+
+/** A history in the process, of bounded size. */
+export class Ledger implements History {
+  readonly steps = new Map<number, TrafficPoint>();
+  readonly minutes = new Map<number, Record<Ranking, Tally>>();
+
+  add(outcome: Outcome, key: string, now: number): void {
+    const at = startOf(now, STEP_MS);
+    const step = this.steps.get(at) ?? open(this.steps, at, TRAFFIC_KEPT_MS + MINUTE_MS, { at, ...noCounts() });
+    step[outcome]++;
+    const minute = startOf(now, MINUTE_MS);
+    const tallies =
+      this.minutes.get(minute) ??
+      open(this.minutes, minute, CLIENTS_KEPT_MS, { heaviest: new Tally(), mostRefused: new Tally() });
+    tallies.heaviest.add(key);
+    if (outcome === 'refused' || outcome === 'banned') tallies.mostRefused.add(key);
+  }
+
+  async traffic(): Promise<TrafficPoint[]> {
+    return [...this.steps.values()];
+  }
+
+  async clients(ranking: Ranking, minute: number): Promise<ClientCount[]> {
+    return this.minutes.get(minute)?.[ranking].top(CLIENTS_AT_ONCE) ?? [];
+  }
+}

@@ -1,0 +1,162 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import express from 'express';
+import request from 'supertest';
+import { freePort } from '../support/ports';
+import { RedisCluster } from '../support/redis-cluster';
+import { admitted, useLimiters, useRedis } from '../support/stores';
+import { until } from '../support/until';
+
+const WEIR = join(__dirname, '../../dist/cli/weir.js');
+const REAL_TIME = { clock: undefined, timeout: '10s' };
+
+function run(args, url = '') {
+  return new Promise<{ code; stdout; stderr }>((resolve) => {
+    execFile(process.execPath, [WEIR, ...args], { env: { REDIS_URL: url } }, (error, stdout, stderr) =>
+      resolve({ code: error?.code ?? 0, stdout, stderr }),
+    );
+  });
+}
+
+function commandsOn(kit, url) {
+  const weir = (...args) => run([...args, '--prefix', kit.prefix], url());
+  const json = async (...args) => {
+    const result = await weir(...args, '--json');
+    expect(result).toMatchObject({ code: 0 });
+    return JSON.parse(result.stdout);
+  };
+  return { weir, json };
+}
+
+function everyCommand(kit, url) {
+  const { weir, json } = commandsOn(kit, url);
+
+  test('every command, with no KEYS', async () => {
+    const limiter = kit.limiter({ name: 'a long name', limit: 5, window: '1h' });
+    const name = ' A Long Name';
+    await admitted(limiter, 'alice', 4);
+    await Promise.all(Array.from({ length: 3000 }, (_, i) => limiter.consume(`user:${i}`, i === 7 ? 3 : 1)));
+    expect(await json('list')).toMatchObject([{ name: 'a long name', rules: [{ limit: 5, per: 'hour' }] }]);
+    expect(await json('inspect', name, 'alice')).toMatchObject({ allowed: true, key: 'alice', limit: 5, remaining: 1 });
+
+    await json('ban', name, 'bob', '--for', '10m');
+    expect((await limiter.peek('bob')).outcome).toBe('banned');
+    expect((await json('top', '-n', '3'))[0].usage).toMatchObject([
+      { key: 'bob', banned: true },
+      { key: 'alice', used: 4, limit: 5 },
+      { key: 'user:7', used: 3 },
+    ]);
+    await json('unban', name, 'bob');
+    await json('reset', name, 'alice');
+    expect([(await limiter.peek('bob')).allowed, (await limiter.peek('alice')).remaining]).toEqual([true, 5]);
+
+    await json('set', name, '--key', 'alice', '--limit', '50', '--for', '1h');
+    await until(async () => (await limiter.peek('alice')).limit === 50);
+    expect((await weir('list')).stdout).toMatch(/alice +50 +in (1 hour|60 minutes)/);
+    await json('unset', name, '--key', 'alice');
+    await until(async () => (await limiter.peek('alice')).limit === 5);
+  });
+}
+
+describe('on Redis Cluster, given one node', () => {
+  let cluster;
+  let redis;
+  beforeAll(async () => {
+    cluster = await RedisCluster.start();
+    for (const { admin } of cluster.nodes) await admin.acl('SETUSER', 'default', '-keys');
+    redis = cluster.client();
+  });
+  afterAll(() => cluster.stop());
+  everyCommand(
+    useLimiters(() => ({ redis, ...REAL_TIME })),
+    () => cluster.nodes[1].url,
+  );
+});
+
+describe('on Redis', () => {
+  const server = useRedis(['--rename-command', 'KEYS', '']);
+  const kit = useLimiters(() => ({ redis: server.url, name: 'api', ...REAL_TIME }));
+  const { weir, json } = commandsOn(kit, () => server.url);
+  everyCommand(kit, () => server.url);
+
+  test("a middleware's counts are found by plan, method and kind of key", async () => {
+    const middleware = kit.middleware({
+      key: ['auth', (req) => req.query.team],
+      plans: {
+        free: { name: 'quota', limit: 10, calendar: 'month' },
+        pro: { name: 'quota', limit: 99, calendar: 'month' },
+      },
+      plan: () => 'pro',
+      methods: { GET: { limit: () => 7, window: '1h', algorithm: 'sliding-log' }, POST: [2, '1h'] },
+    });
+    const app = express().use(middleware, (_req, res) => res.end());
+    for (let i = 0; i < 3; i++) await request(app).get('/?team=blue').auth('token', { type: 'bearer' }).expect(200);
+    await until(async () => (await server.admin.get(`${kit.prefix}:api:settings`)).includes('"computedLimits":[7]'));
+    const decision = await json('inspect', 'api', '["token","blue"]', '--plan', 'PRO', '--method', 'get');
+    expect(decision.rules).toMatchObject([
+      { limit: 99, remaining: 96 },
+      { limit: 7, remaining: 4 },
+    ]);
+    const [{ usage }] = await json('top', 'api');
+    expect(usage).toMatchObject(Array(2).fill({ key: decision.key, used: 3, limit: null }));
+  });
+
+  test('a key that is not plain text is printed harmlessly, and can be acted on as printed', async () => {
+    const limiter = kit.limiter({ limit: 5, window: '1h' });
+    const key = 'José\u001b[2J';
+    await limiter.consume(key, 2);
+    expect((await weir('inspect', 'api', key)).stdout).toContain('José\\u001b[2J is allowed');
+    const [{ usage }] = await json('top');
+    expect(usage).toMatchObject([{ used: 2 }]);
+    await json('set', 'api', '--key', usage[0].key, '--limit', '9');
+    await json('ban', 'api', usage[0].key, '10m');
+    await until(async () => (await limiter.peek(key)).limit === 9);
+    expect((await limiter.peek(key)).outcome).toBe('banned');
+  });
+
+  test('it never writes the settings', async () => {
+    const limiter = kit.limiter();
+    await limiter.consume('a');
+    await limiter.close();
+    await server.admin.expire(`${kit.prefix}:api:settings`, 1000);
+    await json('reset', 'api', 'a');
+    expect(await server.admin.ttl(`${kit.prefix}:api:settings`)).toBeLessThanOrEqual(1000);
+  });
+
+  test.each([
+    ['inspect nope a', 3, "no limiter 'nope'. Use one of 'api'"],
+    ['set api --rule nope --limit 1', 3, "no rule 'nope'"],
+    ['unset api', 3, 'no such override'],
+    ['set api --limit lots', 2, "`--limit` is 'lots'"],
+    ['ban api a --for never', 2, "`--for` is 'never'"],
+    ['list --redis localhost', 2, 'use a redis:// or rediss:// URL'],
+  ])('`%s` exits with %i', async (line, code, message) => {
+    await kit.limiter().consume('a');
+    expect(await weir(...line.split(' '))).toEqual({ code, stdout: '', stderr: expect.stringContaining(message) });
+  });
+
+  test('a change that Redis will not take is no success', async () => {
+    const limiter = kit.limiter();
+    await limiter.consume('a');
+    await limiter.close();
+    await server.admin.config('SET', 'min-replicas-to-write', 1);
+    const results = [
+      await weir('ban', 'api', 'a'),
+      await weir('reset', 'api', 'a'),
+      await weir('set', 'api', '--limit', '1'),
+    ];
+    await server.admin.config('SET', 'min-replicas-to-write', 0);
+    expect(results).toMatchObject(Array(3).fill({ code: 4, stdout: '' }));
+  });
+
+  test('a Redis that is frozen, absent or not named is an error, which shows no password', async () => {
+    server.freeze();
+    const frozen = await weir('list');
+    server.thaw();
+    expect(frozen).toMatchObject({ code: 4, stderr: expect.stringContaining('cannot reach Redis') });
+    const absent = await run(['list'], `redis://:hunter2@127.0.0.1:${await freePort()}`);
+    expect(absent).toMatchObject({ code: 4, stderr: expect.stringContaining('ECONNREFUSED') });
+    expect(absent.stderr).not.toContain('hunter2');
+    expect(await run(['list'])).toMatchObject({ code: 2, stderr: expect.stringContaining('REDIS_URL') });
+  });
+});
