@@ -18,4 +18,12 @@ app.get('/work', (_req, res) => {
   res.end('done');
 });
 const server = app.listen(0, '127.0.0.1', () => process.send?.((server.address() as AddressInfo).port));
+
+// Each message is answered with the share of a core that this process has had since the last.
+let last = { cpuMs: cpuMs(), at: performance.now() };
+process.on('message', () => {
+  const now = { cpuMs: cpuMs(), at: performance.now() };
+  process.send?.((now.cpuMs - last.cpuMs) / (now.at - last.at));
+  last = now;
+});
 process.on('disconnect', () => process.exit());
