@@ -26,7 +26,10 @@ const slidingWindow: Algorithm = {
   },
 
   charge: (state, check) => {
-    state.used += check.cost;
+    // A late charge belongs to the window that admitted it, though another process may have begun the next.
+    const admittedAt = check.admittedAt ?? state.at;
+    if (admittedAt >= state.at) state.used += check.cost;
+    else if (admittedAt >= state.at - check.windowMs) state.extra += check.cost;
   },
 
   refund: (state, check, _now, admittedAt) => {

@@ -66,6 +66,24 @@ describe.each(Object.entries(TIMELINES))('what was admitted %s', (_, timeline) =
   }
 });
 
+scenario(
+  "a debt of a sliding window's previous window stays there, though another process has begun the next",
+  async (rig) => {
+    await rig.startBehindProxy();
+    const rule = { algorithm: 'sliding-window', limit: 10, window: 100, clock: testClock() };
+    const limiter = rig.limiter(rule);
+    await limiter.peek('a');
+    rig.proxy.blackHole();
+    expect(await allowedInTurn(limiter, 'a', 8)).toBe(8);
+    rule.clock.advance(175 * SECOND);
+    await rig.witness(rule).consume('a');
+    rig.proxy.heal();
+    rig.proxy.resetConnections();
+    expect((await recovered(limiter)).remaining).toBe(7);
+  },
+  ['a URL'],
+);
+
 scenario('the debts of many clients are all paid, though none of them comes back', async (rig) => {
   await rig.start();
   const rule = { limit: 10, window: '1h' };
