@@ -1,5 +1,6 @@
 import slotOf from 'cluster-key-slot';
 import { TAGS } from '../../src/stores/redis/keys';
+import { DOCUMENTED_CLUSTER_COMMANDS, DOCUMENTED_COMMANDS } from '../support/acl';
 import { freePort } from '../support/ports';
 import { CLIENTS, DURABLE, IOREDIS, OUTAGES, recovered, scenario } from '../support/rig';
 import { admitted } from '../support/stores';
@@ -109,16 +110,21 @@ scenario(
 );
 
 scenario(
-  'slots held half moved stay exact, with no outage',
+  'slots held half moved stay exact, with no outage, under the documented ACL',
   async (rig) => {
     const cluster = await rig.startCluster();
     const options = { rules: [RULE, { limit: 20, window: '2h' }] };
-    const first = rig.limiter(options);
+    const commands = `${DOCUMENTED_COMMANDS} +info ${DOCUMENTED_CLUSTER_COMMANDS}`.split(' ');
+    for (const { admin } of cluster.nodes)
+      await admin.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~weir:*', ...commands);
+    const login = { redisOptions: { username: 'app', password: 'secret' } };
+    const connect = () => rig.limiter({ ...options, redis: cluster.client(login, IOREDIS[rig.connection].Cluster) });
+    const first = connect();
     await each((key) => first.consume(key));
     const moves = [];
     for (const slot of SLOTS.slice(8, 14)) moves.push(await cluster.beginMove(slot));
     for (const { moveKeys } of moves) await moveKeys(2);
-    const newcomer = rig.limiter({ ...options, redis: cluster.client({}, IOREDIS[rig.connection].Cluster) });
+    const newcomer = connect();
     for (const [limiter, asked, expected] of [
       [first, 3, 3],
       [newcomer, 8, 6],

@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { inTurn, scenario } from '../support/rig';
 import { ALGORITHMS, admitted } from '../support/stores';
 import { until } from '../support/until';
@@ -58,6 +59,37 @@ scenario('a ruined key starts afresh, and harms no other in its batch', async (r
   }
   expect(rig.warnings).toEqual([]);
 });
+
+scenario(
+  'no change to the bytes of a state makes the script fail',
+  async (rig) => {
+    await rig.start();
+    const { admin } = rig.server;
+    const limiters = [...RULES, { concurrency: 5 }].map((rule, index) =>
+      rig.limiter({ ...rule, name: `rule${index}`, ban: { after: 2, for: '1m' }, timeout: '10s' }),
+    );
+    const patches = fc.array(fc.tuple(fc.nat(), fc.oneof(fc.nat(4), fc.nat(255))), { minLength: 1, maxLength: 6 });
+    let round = 0;
+    const survives = async (limiter, changes) => {
+      const client = `victim-${round++}`;
+      const [first] = await inTurn(limiter, client, 3);
+      for (const key of await admin.keys(`*}${client}`)) {
+        const bytes = await admin.getBuffer(key);
+        for (const [position, byte] of changes) bytes[position % bytes.length] = byte;
+        await admin.set(key, bytes, 'KEEPTTL');
+      }
+      const decisions = await inTurn(limiter, client, 4);
+      await Promise.all([first.settle(0), first.release()]);
+      expect(decisions.filter(({ degraded, remaining }) => degraded || !(remaining >= 0))).toEqual([]);
+      expect(rig.warnings).toEqual([]);
+    };
+    await fc.assert(
+      fc.asyncProperty(fc.nat(limiters.length - 1), patches, (index, changes) => survives(limiters[index], changes)),
+      { numRuns: 200, endOnFailure: true },
+    );
+  },
+  ['a URL'],
+);
 
 scenario('a ruined receipt loses no request and doubles none', async (rig) => {
   await rig.start();

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { DOCUMENTED_COMMANDS } from '../support/acl';
 import { inTurn, recovered, scenario } from '../support/rig';
 import { ALGORITHMS, admitted } from '../support/stores';
 import { until } from '../support/until';
@@ -65,9 +66,6 @@ scenario('a wrong password is an outage, and is never shown', async (rig) => {
   await rig.server.client({ password: 'right' }).config('SET', 'requirepass', password);
   expect((await recovered(limiter, 'b')).remaining).toBe(9);
 });
-
-const DOCUMENTED_COMMANDS =
-  '+evalsha +eval +time +get +mget +set +del +pttl +pexpire +getrange +setrange +strlen +hget +hvals +hset +hdel +type +expire +scan';
 
 describe.each([
   ['denies TIME', '+@all -time'],
