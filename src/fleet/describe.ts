@@ -1,5 +1,6 @@
 import concurrency from '../algorithms/concurrency';
 import type { Engine } from '../limiter/engine';
+import { isOfMiddleware } from '../limiter/publisher';
 import type { Rule } from '../policy/rule';
 import type { RuleSet } from '../policy/rule-set';
 import type { KeyPart } from '../policy/schema';
@@ -31,7 +32,7 @@ export function describeLimiter({ name, policy, settings, backend, clock }: Engi
       limit: rule.limitOf ? null : rule.limit,
       per: periodOf(rule),
       // With no request, the key is whatever the caller passes.
-      key: 'ipv6Subnet' in settings ? rule.key.map(keyPartText).join(' + ') : 'key',
+      key: isOfMiddleware(settings) ? rule.key.map(keyPartText).join(' + ') : 'key',
       shadow: rule.shadow || settings.shadow === true,
       plans: ownPlans,
       methods: methods.length === 0 || isOfPlan ? [] : ownMethods.length > 0 ? ownMethods : ['other methods'],

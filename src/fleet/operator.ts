@@ -1,8 +1,11 @@
 import * as v from 'valibot';
 import { show, WeirError } from '../base/errors';
+import { PlainClients } from '../limiter/clients';
 import type { EngineLimiter } from '../limiter/limiter';
+import { isOfMiddleware } from '../limiter/publisher';
 import type { ClientKey, Decision, OverrideOptions, OverrideTarget, Scope } from '../limiter/types';
 import type { Duration } from '../policy/options';
+import { isAddressKey } from '../policy/rule';
 
 /** The operator named a limiter, a rule or an override that there is not. */
 export class NotFound extends WeirError {
@@ -26,8 +29,14 @@ const listOfParts = v.pipe(v.string(), v.parseJson(), v.array(v.union([v.string(
 export class Operator {
   constructor(readonly limiter: EngineLimiter) {}
 
-  inspect(key: ClientKey, scope: Scope): Promise<Decision> {
-    return this.limiter.peek(this.keyMeant(key), scope);
+  async inspect(key: ClientKey, scope: Scope): Promise<Decision> {
+    const { engine } = this.limiter;
+    const mapsKeys = !isOfMiddleware(engine.settings) && engine.policy.rules.some((rule) => !isAddressKey(rule.key));
+    if (!mapsKeys) return this.limiter.peek(this.keyMeant(key), scope);
+    // `peek` would call the `key` function. An operator has what that returned, which is also what a change acts on.
+    const [client] = new PlainClients(engine.policy).ids(key);
+    const checks = engine.policy.setsOf(scope.plan)[0].checks(1);
+    return engine.decide({ step: 'peek', checks, clients: checks.map(() => client) });
   }
 
   reset(key: ClientKey): Promise<void> {

@@ -33,6 +33,7 @@ function preflightRule(rule: Rule, key: KeySetting): Rule {
     algorithm: rule.algorithm.holdMs ? fixedWindow : rule.algorithm,
     limit: tenfold(rule.limit),
     limitOf: limitOf && lenientLimit,
+    overrideFactor: ALLOWANCE,
     burst: rule.burst === undefined || rule.algorithm.holdMs ? undefined : tenfold(rule.burst),
     key,
     cost: 1,

@@ -1,6 +1,7 @@
 import { WeirError } from '../base/errors';
 import { checkOf } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
+import { MAX_COUNT } from '../policy/values';
 import type { Clock } from '../stores/contract';
 import { spellingOf } from '../stores/redis/keys';
 
@@ -63,7 +64,8 @@ export class Overrides {
       if (rule.hidden) continue;
       const override = this.find(spellingOf(question.clients[i]), rule.name, clock) ?? this.find('', rule.name, clock);
       if (!override) continue;
-      checks = checks.with(i, checkOf(rule, override.limit, cost, rule.periods ? clock() : 0));
+      const limit = Math.min(override.limit * (rule.overrideFactor ?? 1), MAX_COUNT);
+      checks = checks.with(i, checkOf(rule, limit, cost, rule.periods ? clock() : 0));
     }
     return checks === question.checks ? question : { ...question, checks };
   }

@@ -19,6 +19,11 @@ export function settingsKey({ base }: Keys): string {
   return `${base}settings`;
 }
 
+/** Whether they came from `rateLimiter`, which fills in options that `createLimiter` lacks. */
+export function isOfMiddleware(settings: Settings): boolean {
+  return 'ipv6Subnet' in settings;
+}
+
 function ruleOptions(rule: RuleSettings): object {
   const { name, limit, window, algorithm, burst, key, cost, calendar, timeZone, concurrency, shadow } = rule;
   const windowText = window && shortDuration(window);
@@ -68,7 +73,7 @@ export class Publisher {
   private text(): string {
     const document = {
       version: SETTINGS_VERSION,
-      kind: 'ipv6Subnet' in this.settings ? 'middleware' : 'limiter',
+      kind: isOfMiddleware(this.settings) ? 'middleware' : 'limiter',
       options: countingOptions(this.settings),
       computedLimits: this.computedRules.map((rule) => rule.limit),
     };

@@ -41,6 +41,8 @@ export interface Rule {
   /** Part of the machinery, such as a ban's strikes. Decisions and headers do not list it. */
   hidden: boolean;
   banLengthsMs?: number[];
+  /** For a rule whose limit is a multiple of its namesake's: what to multiply an override by. */
+  overrideFactor?: number;
 }
 
 export interface RuleCheck extends StoreCheck {

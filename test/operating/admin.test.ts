@@ -181,6 +181,14 @@ onEveryStore((kit, store) => {
     expect(await after('reset')).toMatchObject({ remaining: 3 });
   });
 
+  test('a client is looked up as the lists show it, whatever the `key` function does', async () => {
+    const limiter = kit.limiter({ name: 'api', limit: 3, key: (user) => `team-of-${user}` });
+    const { post, status } = admin(limiter);
+    await limiter.consume('a', 2);
+    const [{ key }] = (await status()).heaviest;
+    expect((await post('inspect', { key })).body).toMatchObject({ key: 'team-of-a', remaining: 1 });
+  });
+
   if (store === 'memory') return;
 
   test("another process's decisions arrive in the background", async () => {

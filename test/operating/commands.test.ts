@@ -63,14 +63,41 @@ describe('on Redis Cluster, given one node', () => {
   let redis;
   beforeAll(async () => {
     cluster = await RedisCluster.start();
-    for (const { admin } of cluster.nodes) await admin.acl('SETUSER', 'default', '-keys');
-    redis = cluster.client();
+    for (const { admin } of cluster.nodes) {
+      await admin.acl('SETUSER', 'ops', 'on', '>secret', '~*', '+@all', '-keys');
+      await admin.acl('SETUSER', 'default', 'off');
+    }
+    redis = cluster.client({ redisOptions: { username: 'ops', password: 'secret' } });
   });
   afterAll(() => cluster.stop());
   everyCommand(
     useLimiters(() => ({ redis, ...REAL_TIME })),
-    () => cluster.nodes[1].url,
+    () => cluster.nodes[1].url.replace('//', '//ops:secret@'),
   );
+});
+
+describe('on a Cluster that has lost a shard', () => {
+  let cluster;
+  beforeAll(async () => {
+    cluster = await RedisCluster.start();
+  });
+  afterAll(() => cluster.stop());
+  const kit = useLimiters(() => ({ redis: cluster.client(), name: 'api', ...REAL_TIME }));
+  const { weir } = commandsOn(kit, () => cluster.nodes[0].url);
+
+  test('a command that needs that shard fails', async () => {
+    const limiter = kit.limiter();
+    const keys = Array.from({ length: 30 }, (_, i) => `user-${i}`);
+    await Promise.all(keys.map((key) => limiter.consume(key)));
+    await limiter.close();
+    const [stateKey] = await cluster.nodes[2].admin.keys('*user-*');
+    const key = stateKey.split('}')[1];
+    await cluster.nodes[2].kill();
+    const results = await Promise.all([weir('ban', 'api', key), weir('inspect', 'api', key), weir('top', 'api')]);
+    expect(results).toMatchObject(
+      Array(3).fill({ code: 4, stdout: '', stderr: expect.stringMatching(/^weir: .*\n$/) }),
+    );
+  });
 });
 
 describe('on Redis', () => {
@@ -121,6 +148,11 @@ describe('on Redis', () => {
     await server.admin.expire(`${kit.prefix}:api:settings`, 1000);
     await json('reset', 'api', 'a');
     expect(await server.admin.ttl(`${kit.prefix}:api:settings`)).toBeLessThanOrEqual(1000);
+  });
+
+  test('a wrong password is named as the cause', async () => {
+    const result = await run(['list'], server.url.replace('//', '//ops:wrong@'));
+    expect(result).toMatchObject({ code: 4, stderr: expect.stringContaining('WRONGPASS') });
   });
 
   test.each([

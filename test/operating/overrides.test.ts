@@ -53,6 +53,13 @@ onEveryStore((kit, store) => {
     await request(app).get('/').auth('other', { type: 'bearer' }).expect('RateLimit-Limit', '1');
   });
 
+  test('preflights keep ten times the limit', async () => {
+    const middleware = kit.middleware({ limit: 1 });
+    const app = express().use(middleware, (_req, res) => res.end());
+    await middleware.limiter.override({ limit: 2 });
+    await request(app).options('/').set('Access-Control-Request-Method', 'GET').expect('RateLimit-Limit', '20');
+  });
+
   test('it reaches a twin, and so does its removal', async () => {
     const [here, twin] = [kit.limiter({ name: 'api', limit: 5 }), kit.limiter({ name: 'api', limit: 5 })];
     expect(await limitFor(twin)).toBe(5);

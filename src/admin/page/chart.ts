@@ -15,6 +15,11 @@ function timeOfDay(seconds: number, timeStyle: 'short' | 'medium'): string {
   return new Date(seconds * 1000).toLocaleTimeString(undefined, { timeStyle, hourCycle: 'h23' });
 }
 
+/** The legend shows the point under the pointer, or else the latest. */
+function valueAt({ data }: uPlot, line: number, point: number | null): number {
+  return data[line]?.[point ?? data[line].length - 1] ?? 0;
+}
+
 /** Draws the chart in `container`, and returns the way to give it figures. */
 export function createChart(container: HTMLElement): (status: LimiterStatus) => void {
   const axis: uPlot.Axis = {
@@ -29,7 +34,7 @@ export function createChart(container: HTMLElement): (status: LimiterStatus) => 
       fill: colour(outcome, '22'),
       width: 2,
       points: { show: false },
-      value: (_, rate) => (rate === null ? '–' : amount(rate)),
+      value: (chart, _, line, point) => amount(valueAt(chart, line, point)),
     }),
   );
   const options: uPlot.Options = {
@@ -46,7 +51,7 @@ export function createChart(container: HTMLElement): (status: LimiterStatus) => 
       },
       axis,
     ],
-    series: [{ value: (_, time) => (time === null ? '–' : timeOfDay(time, 'medium')) }, ...lines],
+    series: [{ value: (chart, _, line, point) => timeOfDay(valueAt(chart, line, point), 'medium') }, ...lines],
   };
   const chart = new uPlot(options, undefined, container);
   new ResizeObserver(() => chart.setSize({ width: container.clientWidth, height: HEIGHT })).observe(container);
@@ -59,5 +64,6 @@ export function createChart(container: HTMLElement): (status: LimiterStatus) => 
       return points.map((point) => (isFlat ? null : (1000 * point[outcome]) / Math.min(stepMs, now - point.at)));
     });
     chart.setData([points.map(({ at }) => at / 1000), ...rates]);
+    chart.setLegend({ idx: chart.cursor.idx ?? points.length - 1 });
   };
 }

@@ -67,7 +67,7 @@ async function change(action: string, body: object, done: string): Promise<void>
     await post(shown.limiter, action, body);
     toast('good', done);
   } catch (error) {
-    toast('bad', `Not done: ${(error as Error).message}`);
+    toast('bad', `Failed: ${(error as Error).message}`);
   }
   await refresh();
 }

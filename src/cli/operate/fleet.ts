@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import * as v from 'valibot';
-import { show } from '../../base/errors';
+import { show, WeirError } from '../../base/errors';
 import { NotFound, nameMeant, Operator } from '../../fleet/operator';
 import { publishedNames, rebuildLimiter } from '../../fleet/published';
 import type { EngineLimiter } from '../../limiter/limiter';
@@ -62,7 +62,7 @@ export async function withFleet(command: Command, work: (fleet: Fleet) => Promis
     await work(new Fleet(link, prefix));
   } catch (error) {
     if (error instanceof NotFound) throw new CliError(error.message, EXIT.notFound);
-    throw link.health.isWhole || (error as Error).name === 'WeirError' ? error : noAnswer();
+    throw link.health.isWhole || error instanceof WeirError ? error : noAnswer();
   } finally {
     link.stop();
     client.disconnect();
