@@ -1,4 +1,5 @@
-import type { RequestHandler } from 'express';
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { Request, RequestHandler, Response } from 'express';
 
 export interface Account {
   id: string;
@@ -37,3 +38,14 @@ export const logIn: RequestHandler = (req, res) => {
   if (account) res.json({ apiKey: account.apiKey });
   else res.status(401).json({ message: 'Wrong username or password. Try free-demo and demo.' });
 };
+
+/** HTTP Basic authentication, as the user `admin`. */
+export function isOnCall(password: string): (req: Request, res: Response) => boolean {
+  const hash = (text: string): Buffer => createHash('sha256').update(text).digest();
+  const expected = hash(`Basic ${Buffer.from(`admin:${password}`).toString('base64')}`);
+  return (req, res) => {
+    const isRight = timingSafeEqual(hash(req.get('Authorization') ?? ''), expected);
+    if (!isRight) res.set('WWW-Authenticate', 'Basic realm="limits"');
+    return isRight;
+  };
+}

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import express, { type Express, type RequestHandler } from 'express';
-import { authenticate, logIn } from './accounts';
+import { adminRouter } from 'express-weir/admin';
+import { authenticate, isOnCall, logIn } from './accounts';
 import type { createLimits } from './limits';
 
 const MOST_NOTES = 100;
@@ -28,9 +29,12 @@ const exportUsage: RequestHandler = async (req, res) => {
   res.end();
 };
 
-export function createApp(limits: ReturnType<typeof createLimits>): Express {
+export function createApp(limits: ReturnType<typeof createLimits>, adminPassword: string): Express {
   const app = express();
   const notes: string[] = [];
+
+  // Ahead of the limits, so that whoever is on call can always reach it.
+  app.use('/admin', adminRouter({ limiters: limits, authorize: isOnCall(adminPassword) }));
 
   // Globally.
   app.use(limits.global, express.json());

@@ -1,9 +1,11 @@
+import { randomBytes } from 'node:crypto';
 import type { AddressInfo } from 'node:net';
 import { createApp } from './app';
 import { createLimits } from './limits';
 
 const redis = process.env.REDIS_URL?.trim() || undefined;
-const app = createApp(createLimits({ redis }));
+const adminPassword = randomBytes(12).toString('hex');
+const app = createApp(createLimits({ redis }), adminPassword);
 
 const server = app.listen(Number(process.env.PORT?.trim() || 3000), '127.0.0.1', (error) => {
   if (error) throw new Error(`${error.message}. Set PORT to a free port.`);
@@ -15,5 +17,8 @@ See a 429:
 
 See a plan's quotas:
   curl -i -H 'Authorization: Bearer free-key' ${url}/v1/usage
+
+Open the dashboard:
+  ${url.replace('//', `//admin:${adminPassword}@`)}/admin/
 `);
 });

@@ -15,7 +15,7 @@ onEveryStore((kit) => {
   let client;
   beforeEach(async () => {
     limits = createLimits(kit.options({}));
-    client = await serve(createApp(limits));
+    client = await serve(createApp(limits, 'secret'));
   });
   afterEach(() => Promise.all(Object.values(limits).map(({ limiter }) => limiter.close())));
 
@@ -25,6 +25,11 @@ onEveryStore((kit) => {
   test('the global limit covers every path', async () => {
     await limits.global.limiter.consume('127.0.0.1', 599);
     expect(await statuses(2, () => client.get('/nowhere'))).toEqual([404, 429]);
+  });
+
+  test('the dashboard needs its password, and is reachable when the limits are spent', async () => {
+    await limits.global.limiter.ban('127.0.0.1', '1h');
+    expect(await statuses(2, (i) => client.get('/admin/').auth('admin', ['guess', 'secret'][i]))).toEqual([401, 200]);
   });
 
   test('notes can be read more often than written', async () => {

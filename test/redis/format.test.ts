@@ -97,7 +97,7 @@ describe('format version 1', () => {
     );
     await client.get('/?user=ann').set('Authorization', 'Bearer hunter2');
     expect((await stateKeys()).sort()).toEqual([
-      'weir:a_name_~Nxxs7:1HULF_{po}~Y-PIB_k_ZpomJfN-5nNybD',
+      'weir:a_name_~Nxxs7:1HULF_{ca}~Y-PIB_k_ZpomJfN-5nNybD',
       'weir:a_name_~Nxxs7:1g6XOy{k4}[#Fm93EusRzk0iRaHP9VwjKO ann]',
     ]);
   });
