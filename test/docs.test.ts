@@ -26,7 +26,7 @@ describe('the examples', () => {
   // Inside the package, so that they find it by its name, as built.
   const folder = mkdtempSync(join(root, '.examples-'));
   const run = (args, env = {}) =>
-    promisify(execFile)(process.execPath, args, { cwd: folder, env: { ...process.env, ...env } });
+    promisify(execFile)(process.execPath, args, { cwd: folder, timeout: 50_000, env: { ...process.env, ...env } });
   afterAll(() => rmSync(folder, { recursive: true }));
 
   beforeAll(async () => {
@@ -38,7 +38,9 @@ describe('the examples', () => {
     await run([require.resolve('typescript/bin/tsc')]).catch(({ stdout }) => Promise.reject(new Error(stdout)));
   }, 120_000);
 
-  test.each(examples.filter(({ runs }) => runs))('$name compiles, runs and ends by itself', async ({ name }) => {
+  test.each(examples.filter(({ runs }) => runs))('$name compiles, runs and ends by itself', async ({ name, code }) => {
+    // One that names a server of its own must be fenced `ts no-run`, since tests reach only what they start.
+    expect(code).not.toMatch(/:\/\/|\bhost:|new (Redis|Cluster|Pool|Memcached)\b|\.listen\(/);
     expect(await run([`${name}.mjs`], { REDIS_URL: server.url })).toMatchObject({ stderr: '' });
   });
 });

@@ -11,7 +11,8 @@ const LAYERS = [
   ['policy'],
   ['limiter'],
   ['http'],
-  ['index.ts', 'metrics', 'fleet', 'flexible', 'adaptive'],
+  ['index.ts', 'fleet', 'flexible', 'adaptive'],
+  ['metrics'],
   ['prometheus', 'otel', 'admin', 'cli'],
 ];
 
@@ -26,7 +27,10 @@ const imports = readdirSync(source, { recursive: true })
     return importedFiles.map(({ fileName }) => ({
       name,
       from: folderOf(file),
-      to: fileName.startsWith('.') ? folderOf(join(dirname(file), fileName)) : undefined,
+      to:
+        fileName.startsWith('.') && !fileName.endsWith('package.json')
+          ? folderOf(join(dirname(file), fileName))
+          : undefined,
     }));
   });
 

@@ -1,25 +1,34 @@
-import { productQuotient, productRemainder } from './exact';
+import { LARGEST_EXACT, productQuotient, productRemainder } from './exact';
 import type { Algorithm, Check, State } from './types';
 
 /** When the bucket's level will be down to `level`. */
 export function drainedAt(state: State, check: Check, level: number): number {
+  const { limit, windowMs } = check;
   const units = state.used - level;
-  const rest = productRemainder(units, check.windowMs, check.limit) + state.extra;
-  return state.at + productQuotient(units, check.windowMs, check.limit) + Math.ceil(rest / check.limit);
+  const parts = units * windowMs + state.extra;
+  if (parts <= LARGEST_EXACT) return state.at + Math.ceil(parts / limit);
+  const rest = productRemainder(units, windowMs, limit) + state.extra;
+  return state.at + productQuotient(units, windowMs, limit) + Math.ceil(rest / limit);
 }
 
 /** Lowers the level by `units + parts / windowMs`, but not below empty. */
-function lower(state: State, check: Check, units: number, parts: number): void {
-  state.used -= units;
-  state.extra -= parts;
-  if (state.extra < 0) {
-    state.extra += check.windowMs;
-    state.used -= 1;
+function lower(state: State, windowMs: number, units: number, parts: number): void {
+  let used = state.used - units;
+  let extra = state.extra - parts;
+  if (extra < 0) {
+    extra += windowMs;
+    used -= 1;
   }
-  if (state.used < 0) {
-    state.used = 0;
-    state.extra = 0;
-  }
+  state.used = used < 0 ? 0 : used;
+  state.extra = used < 0 ? 0 : extra;
+}
+
+function drain(state: State, check: Check, elapsed: number): void {
+  const { limit, windowMs } = check;
+  const drained = elapsed * limit;
+  const isSmall = drained <= LARGEST_EXACT;
+  const parts = isSmall ? drained % windowMs : productRemainder(elapsed, limit, windowMs);
+  lower(state, windowMs, isSmall ? (drained - parts) / windowMs : productQuotient(elapsed, limit, windowMs), parts);
 }
 
 /**
@@ -31,11 +40,7 @@ const tokenBucket: Algorithm = {
 
   advance: (state, check, now) => {
     if (now > state.at) {
-      if (state.used > 0 || state.extra > 0) {
-        const elapsed = now - state.at;
-        const units = productQuotient(elapsed, check.limit, check.windowMs);
-        lower(state, check, units, productRemainder(elapsed, check.limit, check.windowMs));
-      }
+      if (state.used > 0 || state.extra > 0) drain(state, check, now - state.at);
       state.at = now;
     }
     return check.capacity - state.used - (state.extra > 0 ? 1 : 0);
@@ -52,8 +57,8 @@ const tokenBucket: Algorithm = {
     const elapsed = Math.max(0, now - admittedAt);
     const parts = productRemainder(elapsed, check.limit, check.windowMs);
     const outstanding = (check.reserved as number) - productQuotient(elapsed, check.limit, check.windowMs);
-    if (outstanding > check.cost) lower(state, check, check.cost, 0);
-    else if (outstanding > 0) lower(state, check, outstanding - 1, check.windowMs - parts);
+    if (outstanding > check.cost) lower(state, check.windowMs, check.cost, 0);
+    else if (outstanding > 0) lower(state, check.windowMs, outstanding - 1, check.windowMs - parts);
   },
 
   clearAt: (state, check) => {

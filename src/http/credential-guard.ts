@@ -19,7 +19,8 @@ const MOST_REMEMBERED = 100_000;
  */
 export class CredentialGuard {
   private readonly check: RuleCheck;
-  private readonly seen: LRUCache<string, true>;
+  /** Each credential that has been seen, and whether an address has paid for it here. */
+  private readonly seen: LRUCache<string, boolean>;
 
   constructor(
     private readonly engine: Engine,
@@ -51,7 +52,8 @@ export class CredentialGuard {
     const unseen: number[] = [];
     for (let i = 0; i < checks.length; i++) {
       const { key, hidden } = checks[i].rule;
-      if (!hidden && !this.seen.get(clients[i]) && key.some((part) => credentialOf(part, req))) unseen.push(i);
+      if (!hidden && this.seen.get(clients[i]) === undefined && key.some((part) => credentialOf(part, req)))
+        unseen.push(i);
     }
     if (unseen.length === 0) return undefined;
     const address = this.addressOf(req);
@@ -72,7 +74,7 @@ export class CredentialGuard {
           unseen.filter((index) => verdict.rules[index].resetMs > 0).map((index) => clients[index]),
         );
         if (!ids.every((id) => inUse.has(id))) return verdict;
-        for (const id of ids) this.seen.set(id, true);
+        for (const id of ids) if (!this.seen.has(id)) this.seen.set(id, false);
         return verdict.grounds.isCharged ? verdict : this.engine.decide(question);
       });
     };
@@ -82,7 +84,7 @@ export class CredentialGuard {
     const { isCharged, chargeTimes, now } = verdict.grounds;
     if (!isCharged) return verdict;
     const admittedAt = chargeTimes?.at(-1) ?? now;
-    if (ids.every((id) => this.seen.has(id))) {
+    if (ids.every((id) => this.seen.get(id))) {
       // A parallel request with the same credential has paid already.
       void this.engine.store.run({ step: 'refund', checks: [{ ...this.check, admittedAt }], clients: [address] });
     }

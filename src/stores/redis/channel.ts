@@ -1,15 +1,16 @@
 import { randomBytes } from 'node:crypto';
-import { setImmediate } from 'node:timers';
 import { Breaker } from '../breaker';
 import type { Health } from '../health';
 import { chargedIndexes, undoOf } from '../operations';
 import { FIRST_CONNECTION_MS, silence, type Watchdog, type Watcher } from '../watchdog';
-import { type Batch, decodeReply, EMPTY_BATCH, encodeBatch, REPLY_HEADER_BYTES } from './batch';
+import { type Batch, EMPTY_BATCH, encodeBatch } from './batch';
 import type { Connection } from './connection';
 import { abandon, type Job, jobForPart, mustArrive } from './job';
 import { BATCH_SIZE, JobQueue } from './job-queue';
+import { decodeReply, REPLY_HEADER_BYTES } from './reply';
 import { type Route, routeTo } from './route';
 import { replyCode } from './script';
+import type { Turn } from './turn';
 
 const MOST_FLIGHTS = 8;
 const MOST_QUEUED = 1_000_000;
@@ -38,6 +39,7 @@ export interface ChannelHost {
   readonly connection: Connection;
   readonly health: Health;
   readonly watchdog: Watchdog;
+  readonly turn: Turn;
   readonly timeoutMs: number;
   /** The channel's node has failed. */
   fail(channel: Channel, cause: Error): void;
@@ -52,7 +54,6 @@ export class Channel {
   private readonly queue = new JobQueue();
   private readonly flights = new Set<Flight>();
   private readonly spareReceipts: Receipt[] = [];
-  private isFlushDue = false;
 
   constructor(
     private readonly host: ChannelHost,
@@ -84,8 +85,9 @@ export class Channel {
       return;
     }
     this.queue.push(job);
-    if (this.queue.length >= BATCH_SIZE) this.flush();
-    else this.flushThisTurn();
+    // While Redis has work in hand, a larger batch keeps nobody waiting.
+    if (this.queue.length >= (this.flights.size < 2 ? BATCH_SIZE : 2 * BATCH_SIZE)) this.flush();
+    else this.host.turn.flushAtEnd(this);
   }
 
   /** Answers every waiting caller with `cause`. Flights stay, since only Redis can say whether they ran. */
@@ -108,16 +110,7 @@ export class Channel {
     this.breaker.stop();
   }
 
-  private flushThisTurn(): void {
-    if (this.isFlushDue) return;
-    this.isFlushDue = true;
-    setImmediate(() => {
-      this.isFlushDue = false;
-      this.flush();
-    });
-  }
-
-  private flush(): void {
+  flush(): void {
     while (this.isUp && this.queue.length > 0 && this.flights.size < MOST_FLIGHTS) {
       const jobs = this.queue.takeBatch();
       if (jobs.length > 0) this.launch(jobs);
@@ -141,8 +134,8 @@ export class Channel {
       },
     };
     this.flights.add(flight);
-    watchdog.watch(flight.watcher);
     this.send(flight);
+    watchdog.watch(flight.watcher);
   }
 
   private send(flight: Flight): void {
@@ -187,9 +180,10 @@ export class Channel {
     this.end(flight, reply.length > 0);
     if (!hasRun) {
       this.queue.restore(jobs.filter((job) => !job.abandoned || mustArrive(job)));
-      this.flushThisTurn();
+      this.host.turn.flushAtEnd(this);
       return;
     }
+    if (this.host.watchdog.isIdle) this.host.turn.flushEarly();
     const outcomes = decodeReply(jobs, reply);
     for (let i = 0; i < jobs.length; i++) {
       const job = jobs[i];
@@ -206,7 +200,7 @@ export class Channel {
     this.flights.delete(flight);
     this.host.watchdog.forget(flight.watcher);
     if (flight.receipt && isReceiptSound) this.spareReceipts.push(flight.receipt);
-    if (this.queue.length > 0) this.flushThisTurn();
+    if (this.queue.length > 0) this.host.turn.flushAtEnd(this);
   }
 
   /**

@@ -10,6 +10,7 @@ import { Channel, type ChannelHost } from './channel';
 import { type Client, Connection } from './connection';
 import { type Job, jobForPart } from './job';
 import { TAGS } from './keys';
+import { Turn } from './turn';
 
 /** An answer can call for more: an undo, or keys sent again one by one, and then their undo. */
 const DRAIN_ROUNDS = 4;
@@ -26,6 +27,7 @@ function groupByTag(tags: number[]): number[][] {
 /** All that limiters with the same Redis, prefix and timeout share. It sends each job to the channel for its keys. */
 export class Link implements ChannelHost {
   readonly watchdog: Watchdog;
+  readonly turn = new Turn();
   /** One for each hash tag where the server enforces slots. Elsewhere one, which takes any key. */
   private readonly channels: Channel[] = [];
 

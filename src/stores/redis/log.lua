@@ -5,18 +5,22 @@ local call, pack, unpack_bytes, format, type = redis.call, struct.pack, struct.u
 local HEADER_LAYOUT, HEADER, WIDTH, PAGE = '>I6I6I4I4I6', 26, 6, 128
 local FIRST_PAGE_END = '793' -- HEADER + PAGE * WIDTH - 1
 
--- What the algorithm writes stays in the `entries` table itself, which is how `save` knows what to patch.
+-- A state is its own `entries`, to spare a table. What the algorithm writes stays in it, for `save` to find.
 local on_demand = {
-  __index = function(entries, index)
-    if index <= PAGE then return (unpack_bytes('>I6', entries.first_page, HEADER + (index - 1) * WIDTH + 1)) end
+  __index = function(state, index)
+    if index <= PAGE then return (unpack_bytes('>I6', state.first_page, HEADER + (index - 1) * WIDTH + 1)) end
     local place = (index - 1) % PAGE
     local start = HEADER + (index - 1 - place) * WIDTH
-    local page = rawget(entries, -start)
+    local page = rawget(state, -start)
     if not page then
-      page = call('GETRANGE', entries.key, format('%d', start), format('%d', start + PAGE * WIDTH - 1))
-      entries[-start] = page
+      page = call('GETRANGE', state.key, format('%d', start), format('%d', start + PAGE * WIDTH - 1))
+      rawset(state, -start, page)
     end
     return (unpack_bytes('>I6', page, place * WIDTH + 1))
+  end,
+  __newindex = function(state, index, number)
+    state.has_patches = true
+    rawset(state, index, number)
   end,
 }
 
@@ -30,27 +34,28 @@ local function load(key)
       at, used, first, size, banned_until = 0, 0, 0, 0, 0
     end
   end
-  -- With room for the entry that most requests add, so that Lua need not grow the table.
-  local entries = setmetatable({ key = key, first_page = size > 0 and value or '', [size + 1] = 0, [size + 2] = 0 }, on_demand)
-  return {
-    at = at, used = used, extra = first, bannedUntil = banned_until, entries = entries, size = size,
-    free = 0, waitMs = 0, changed = false, stored = size,
+  local state = {
+    at = at, used = used, extra = first, bannedUntil = banned_until, size = size, free = 0, waitMs = 0, changed = false,
+    entries = false, key = key, stored = size, first_page = size > 0 and value or '', has_patches = false,
+    [size + 1] = 0, [size + 2] = 0, -- Room for the entry that most requests add.
   }
+  state.entries = state
+  return setmetatable(state, on_demand)
 end
 
 local function save(key, state, ttl)
-  local entries, first, size = state.entries, state.extra, state.size
+  local first, size = state.extra, state.size
   local stored = state.stored < size and state.stored or size
   local unchanged = stored > first and stored or first
   local added = ''
-  for index = unchanged + 1, size, 2 do added = added .. pack('>I6I6', entries[index], entries[index + 1]) end
+  for index = unchanged + 1, size, 2 do added = added .. pack('>I6I6', state[index], state[index + 1]) end
 
   -- Written afresh when it is short or half of it is out of view, so that the copying costs each request a constant.
   local dropped = 0
   if stored <= PAGE or first * 2 >= size then
     local from, to, kept = HEADER + first * WIDTH, HEADER + stored * WIDTH, ''
     if stored <= PAGE then
-      kept = string.sub(entries.first_page, from + 1, to)
+      kept = string.sub(state.first_page, from + 1, to)
     elseif from < to then
       kept = call('GETRANGE', key, format('%d', from), format('%d', to - 1))
     end
@@ -61,7 +66,8 @@ local function save(key, state, ttl)
     call('SETRANGE', key, format('%d', HEADER + unchanged * WIDTH), added)
     call('PEXPIRE', key, ttl)
   end
-  for index, number in next, entries do
+  if not state.has_patches then return end
+  for index, number in next, state do
     if type(index) == 'number' and index > first and index <= stored then
       call('SETRANGE', key, format('%d', HEADER + (index - dropped - 1) * WIDTH), pack('>I6', number))
     end

@@ -47,7 +47,7 @@ class ClusterRoute implements Route {
     // The batches of several tags then leave in one write.
     if (node.status === 'ready') {
       stream.cork();
-      process.nextTick(() => stream.uncork());
+      void Promise.resolve().then(() => stream.uncork());
     }
     return runScript(node, prefix ? keys.map((key) => prefix + key) : keys, args).catch((error: Error) => {
       if (replyCode(error) !== 'MOVED') throw error;
