@@ -19,8 +19,12 @@ function lower(state: State, windowMs: number, units: number, parts: number): vo
     extra += windowMs;
     used -= 1;
   }
-  state.used = used < 0 ? 0 : used;
-  state.extra = used < 0 ? 0 : extra;
+  if (used < 0) {
+    used = 0;
+    extra = 0;
+  }
+  state.used = used;
+  state.extra = extra;
 }
 
 function drain(state: State, check: Check, elapsed: number): void {
