@@ -24,22 +24,32 @@ function parseRange(text: string): Range | undefined {
   return bits >= 0 && bits <= width ? { address, bits } : undefined;
 }
 
-function networkOf(address: Address, bits: number): string {
+function ipv4Number(address: string): number {
+  let number = 0;
+  let octet = 0;
+  for (let i = 0; i < address.length; i++) {
+    const isDot = address[i] === '.';
+    if (isDot) number = (number + octet) * 256;
+    octet = isDot ? 0 : octet * 10 + address.charCodeAt(i) - 48;
+  }
+  return number + octet;
+}
+
+/** What all addresses with the same first `bits` have in common. */
+function networkOf(address: Address, bits: number): string | number {
   if (typeof address !== 'string') return String.fromCharCode(...maskGroups(address, bits));
-  if (bits === 32) return address;
-  const number = address.split('.').reduce((sum, octet) => sum * 256 + Number(octet), 0);
-  return String(Math.floor(number / 2 ** (32 - bits)));
+  return bits === 0 ? 0 : ipv4Number(address) >> (32 - bits);
 }
 
 /** Addresses and CIDRs. A look-up costs one probe for each prefix length in use, however long the list is. */
 export class AddressSet {
-  private readonly ipv4 = new Map<number, Set<string>>();
-  private readonly ipv6 = new Map<number, Set<string>>();
+  private readonly ipv4 = new Map<number, Set<string | number>>();
+  private readonly ipv6 = new Map<number, Set<string | number>>();
 
   constructor(ranges: Range[]) {
     for (const { address, bits } of ranges) {
       const byLength = typeof address === 'string' ? this.ipv4 : this.ipv6;
-      byLength.set(bits, (byLength.get(bits) ?? new Set()).add(networkOf(address, bits)));
+      byLength.set(bits, (byLength.get(bits) ?? new Set<string | number>()).add(networkOf(address, bits)));
     }
   }
 

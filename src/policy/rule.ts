@@ -141,6 +141,10 @@ export function checkOf(rule: Rule, limit: number, cost: number, now: number): R
     cost,
     shadow: rule.shadow,
     steps: boundaries ?? rule.banLengthsMs,
+    // Refunds and waits set these on a copy, which is ten times slower if it has to add them.
+    admittedAt: undefined,
+    reserved: undefined,
+    patienceMs: undefined,
   };
 }
 

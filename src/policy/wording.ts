@@ -8,8 +8,10 @@ const UNITS = [
 
 // Not `ms`, which rounds: it would call 90 seconds two minutes.
 function inLargestWholeUnit(durationMs: number): { count: number; short: string; long: string } {
-  const unit = UNITS.find(({ milliseconds }) => durationMs % milliseconds === 0) as (typeof UNITS)[number];
-  return { ...unit, count: durationMs / unit.milliseconds };
+  const { milliseconds, short, long } = UNITS.find(
+    (unit) => durationMs % unit.milliseconds === 0,
+  ) as (typeof UNITS)[number];
+  return { count: durationMs / milliseconds, short, long };
 }
 
 export function plural(count: number, noun: string): string {

@@ -31,7 +31,9 @@ export function admissionTime(state: State, now: number): number {
 export function chargedIndexes(operation: Operation, outcome: Outcome): number[] {
   const { step, checks } = operation;
   if ((step !== 'consume' && step !== 'charge') || refusingIndex(operation, outcome) !== undefined) return [];
-  return checks.flatMap((check, index) => (check.cost > 0 && outcome.states[index].waitMs === 0 ? [index] : []));
+  const charged: number[] = [];
+  for (let i = 0; i < checks.length; i++) if (checks[i].cost > 0 && outcome.states[i].waitMs === 0) charged.push(i);
+  return charged;
 }
 
 export function partOf<C extends StoreCheck>({ step, checks, clients }: Operation<C>, indexes: number[]): Operation<C> {
