@@ -6,11 +6,23 @@ const REST_MS = 2000;
 /** About a millisecond's work. */
 const CLIENTS_PER_TURN = 2000;
 
+/**
+ * Once a test file that used fake timers has ended, jest takes `Date.now` away, or leaves a getter that warns. Our timer
+ * outlives the file, and has nobody left to work for.
+ */
+function isTornDown(): boolean {
+  for (let date = Date; date !== null; date = Object.getPrototypeOf(date)) {
+    const now = Object.getOwnPropertyDescriptor(date, 'now');
+    if (now) return now.get !== undefined;
+  }
+  return true;
+}
+
 /** Frees a table's expired clients in the background, for as long as anything else holds the table. */
 export function sweep(table: WeakRef<Table>, clock: Clock, delayMs = REST_MS): void {
   setTimeout(() => {
     const held = table.deref();
-    if (!held) return;
+    if (!held || isTornDown()) return;
     let freed = 0;
     try {
       freed = held.expire(clock(), CLIENTS_PER_TURN);
