@@ -50,6 +50,20 @@ describe.each(Object.entries(REFUSALS_TO_WRITE))('a server that answers %s', (co
   });
 });
 
+scenario('a server that comes back full is still down, though only a read was in doubt', async (rig) => {
+  await rig.start();
+  const limiter = rig.limiter(RULE);
+  await limiter.consume('a');
+  await REFUSALS_TO_WRITE.OOM.begin(rig);
+  await rig.server.freeze();
+  expect(await limiter.peek('a')).toMatchObject({ degraded: true });
+  await rig.server.thaw();
+  await until(async () => /errorstat_OOM:count=([2-9]|\d\d)/.test(await rig.server.admin.info('errorstats')));
+  expect(limiter.degraded).toBe(true);
+  await REFUSALS_TO_WRITE.OOM.end(rig);
+  expect((await recovered(limiter)).remaining).toBe(9);
+});
+
 scenario('a wrong password is an outage, and is never shown', async (rig) => {
   const password = 'hunter2-hunter2';
   rig.server = await rig.startServer(['--requirepass', 'right']);
