@@ -14,7 +14,7 @@ export const EXIT = {
   unavailable: 4,
 } as const;
 
-export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
 /** A failure that the user can mend. Throw it from any command: its message is printed, with no stack. */
 export class CliError extends Error {

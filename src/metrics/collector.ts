@@ -11,7 +11,7 @@ export const DESCRIPTIONS = {
 export const LATENCY_BUCKETS = [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];
 
 /** A metrics library's instruments. Every label comes from the settings, and none from a client. */
-export interface Instruments {
+interface Instruments {
   addDecisions(labels: { limiter: string; rule: string; outcome: Outcome }, count: number): void;
   recordLatency(labels: { limiter: string }, seconds: number): void;
 }

@@ -45,7 +45,7 @@ const schema = optionsObject({
   ...borrowed,
 });
 
-export type LearnedSettings = Omit<v.InferOutput<typeof schema>, Borrowed> & Pick<HttpSettings, Borrowed>;
+type LearnedSettings = Omit<v.InferOutput<typeof schema>, Borrowed> & Pick<HttpSettings, Borrowed>;
 
 export function readOptions(options: LearnedLimitOptions): LearnedSettings {
   const { enforce, min, for: verdictMs, onOutlier, maxKeys, ...rest } = validate(schema, options);

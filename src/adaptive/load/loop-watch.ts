@@ -17,7 +17,7 @@ export function watchLoop(targetMs: number): LoopWatch {
 }
 
 /** Feeds a pressure from Node's monitor between turns of the loop, and from the backlog within them. */
-export class LoopWatch {
+class LoopWatch {
   private readonly monitor = monitorEventLoopDelay({ resolution: RESOLUTION_MS });
   private readonly backlog = new Backlog(() => performance.now(), setImmediate);
   private readonly pressure: Pressure;

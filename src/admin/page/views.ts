@@ -19,7 +19,7 @@ function setBadge(id: string, tone: string, text: string): void {
   Object.assign(byId(id), { className: `badge ${tone}`, textContent: text });
 }
 
-export function showAlert(text: string): void {
+function showAlert(text: string): void {
   Object.assign(byId('alert'), { hidden: text === '', textContent: text });
 }
 

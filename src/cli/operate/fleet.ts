@@ -18,7 +18,7 @@ export function noAnswer(): CliError {
 }
 
 /** The limiters that have published their settings under one prefix. */
-export class Fleet {
+class Fleet {
   constructor(
     private readonly link: Link,
     readonly prefix: string,

@@ -9,7 +9,7 @@ export const STANDARD_INPUT = '-';
 const LONGEST_QUOTE = 200;
 
 /** The lines that could not be read. */
-export interface Skipped {
+interface Skipped {
   count: number;
   /** The place and the text of the first. */
   first?: string;

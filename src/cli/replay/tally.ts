@@ -9,7 +9,7 @@ export interface Result {
   clientsRefused: number;
 }
 
-export interface AffectedClient {
+interface AffectedClient {
   client: string;
   requests: number;
   /** In the order of the results. */

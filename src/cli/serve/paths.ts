@@ -1,5 +1,5 @@
 /** A path with its spelling taken away. */
-export interface PathReading {
+interface PathReading {
   segments: string[];
   /** How many of the first segments every server reads alike. Any of the rest may be dropped, by one or another. */
   certain: number;
