@@ -1,17 +1,9 @@
 import type { Request, Response } from 'express';
-import onFinished from 'on-finished';
 import { show } from '../base/errors';
 import type { Verdict } from '../limiter/verdict';
 import { isAddressKey } from '../policy/rule';
+import { whenOver } from './response-end';
 import type { HttpSettings } from './schema';
-
-/** A signal that aborts when the response is over: for a request that is still waiting, when its client has gone. */
-export function departureOf(res: Response): AbortSignal {
-  const controller = new AbortController();
-  if (onFinished.isFinished(res)) controller.abort();
-  else onFinished(res, () => controller.abort());
-  return controller.signal;
-}
 
 async function staysCharged(
   { count }: HttpSettings,
@@ -44,7 +36,7 @@ export function followUp(
   reviewed: boolean,
   warn: (message: string) => void,
 ): void {
-  onFinished(res, () => {
+  whenOver(res, () => {
     void verdict.release();
     if (!reviewed) return;
     review(settings, req, res, verdict).catch((error: Error) => {

@@ -1,5 +1,4 @@
 import type { NextFunction, Request, Response } from 'express';
-import onFinished from 'on-finished';
 import { show, WeirError } from '../base/errors';
 import { warnOnce } from '../base/logger';
 import { adopt, after, type Maybe } from '../base/maybe';
@@ -7,13 +6,14 @@ import type { Engine } from '../limiter/engine';
 import { pause } from '../limiter/pause';
 import { Verdict } from '../limiter/verdict';
 import type { ClientFinder, Question, RuleSet } from '../policy/rule-set';
-import { departureOf, followUp } from './aftermath';
+import { followUp } from './aftermath';
 import { AddressFinder } from './client-address';
 import { CredentialGuard, readsCredential } from './credential-guard';
 import { HeaderWriter } from './headers';
 import { isPreflight, preflightRules } from './preflight';
 import { forbid, refuse } from './refusal';
 import { requestClientFinder } from './request-clients';
+import { departureOf, isOver } from './response-end';
 import type { HttpSettings } from './schema';
 
 /** Whether the request goes on to the next handler. If not, it has been answered, or its client has gone. */
@@ -107,7 +107,7 @@ export class Gate {
     const reviewed = this.reviewsResponses && !this.isFreePreflight(req);
     if (reviewed || verdict.grounds.release) {
       // Its slot would be freed at once, and the handler would run outside the cap.
-      if (onFinished.isFinished(res) && !this.engine.shadow) return verdict.withdraw().then(() => false);
+      if (isOver(res) && !this.engine.shadow) return verdict.withdraw().then(() => false);
       followUp(this.settings, req, res, verdict, reviewed, this.warn);
     }
     if (verdict.delayMs === 0) return true;

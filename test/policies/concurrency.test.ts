@@ -1,3 +1,4 @@
+import { connect } from 'node:net';
 import { clientFor, holder, statuses } from '../support/app';
 import { admitted, onEveryStore } from '../support/stores';
 import { until } from '../support/until';
@@ -37,6 +38,17 @@ onEveryStore((kit) => {
     }
     for (const { res } of held) res.end();
     await until(async () => (await free()) === 2);
+  });
+
+  test('pipelined requests free their slots when the connection closes', async () => {
+    const middleware = kit.middleware({ concurrency: 3 });
+    const hold = holder();
+    const client = await clientFor(middleware, hold);
+    const socket = connect(Number(new URL(client.get('/').url).port), '127.0.0.1');
+    socket.write('GET / HTTP/1.1\r\nHost: localhost\r\n\r\n'.repeat(3));
+    await until(() => hold.held.length === 3);
+    socket.destroy();
+    await until(async () => (await middleware.limiter.peek('127.0.0.1')).remaining === 3, 3000);
   });
 
   test('a request waits for a slot under maxDelay', async () => {
