@@ -5,26 +5,19 @@ import { isAddressKey } from '../policy/rule';
 import { whenOver } from './response-end';
 import type { HttpSettings } from './schema';
 
-async function staysCharged(
-  { count }: HttpSettings,
-  req: Request,
-  res: Response,
-  succeeded: boolean,
-): Promise<boolean> {
-  // Its status says nothing if the client left before the handler set it.
-  if (typeof count === 'function') return !res.writableEnded || (await count(req, res)) !== false;
-  return count === 'all' || succeeded === (count === 'successful');
-}
-
 async function review(settings: HttpSettings, req: Request, res: Response, verdict: Verdict): Promise<void> {
+  const { count } = settings;
   const { reservation, grounds } = verdict;
-  const succeeded = res.writableEnded && res.statusCode < 400;
+  // Its status says nothing if the client left before the handler set it.
+  const answer = typeof count === 'function' ? !res.writableEnded || (await count(req, res)) : undefined;
+  // A failed login may well be a redirect or a 200, which only the function can tell.
+  const succeeded = res.writableEnded && res.statusCode < 400 && !answer;
   if (succeeded && settings.resetOnSuccess) {
     // Or a guesser could clear its address's count by logging in to an account of its own.
     const onlyAddresses = grounds.question.checks.every(({ rule }) => rule.hidden || isAddressKey(rule.key));
     void reservation?.reset((rule) => onlyAddresses || !isAddressKey(rule.key));
   }
-  if (!(await staysCharged(settings, req, res, succeeded))) await reservation?.cancel();
+  if (answer === false || count === (succeeded ? 'failed' : 'successful')) await reservation?.cancel();
 }
 
 /** When the response is over, frees the request's slots, and if it is `reviewed` gives back what `count` lets off. */

@@ -90,6 +90,15 @@ onEveryStore((kit) => {
     expect(await statuses(4, (i) => client.get('/').query({ user: `victim${i}` }))).toEqual([401, 401, 401, 429]);
   });
 
+  test('a failure that `count` tells by something other than its status resets nothing', async () => {
+    const count = (req) => req.query.password !== 'right';
+    const middleware = kit.middleware({ limit: 3, count, resetOnSuccess: true });
+    const client = await clientFor(middleware, (_req, res) => res.redirect('/'));
+    await statuses(3, (i) => client.get('/').query({ password: i === 2 ? 'right' : 'wrong' }));
+    await remainingBecomes(middleware, ADDRESS, 3);
+    expect(await statuses(4, () => client.get('/'))).toEqual([302, 302, 302, 429]);
+  });
+
   test('a success resets the address where that is all that is counted', async () => {
     const middleware = kit.middleware({ limit: 3, resetOnSuccess: true });
     const client = await clientFor(middleware, login);
