@@ -8,7 +8,8 @@ import type { Attempt } from '../limiter/waiting-room';
 import { checkOf, counterOf, type Rule, type RuleCheck } from '../policy/rule';
 import { DEFAULT_KEY } from '../policy/rule-book';
 import type { Question } from '../policy/rule-set';
-import { credentialOf } from './request-clients';
+import type { KeySetting } from '../policy/schema';
+import { credentialId, credentialOf } from './request-clients';
 
 const LONGEST_WINDOW_MS = 60_000;
 const MOST_REMEMBERED = 100_000;
@@ -50,14 +51,17 @@ export class CredentialGuard {
   /** How to ask about a request with a credential that this process has not seen. Undefined for any other. */
   attemptFor(req: Request, { checks, clients }: Question): Attempt | undefined {
     const unseen: number[] = [];
+    const ids: string[] = [];
     for (let i = 0; i < checks.length; i++) {
       const { key, hidden } = checks[i].rule;
-      if (!hidden && this.seen.get(clients[i]) === undefined && key.some((part) => credentialOf(part, req)))
-        unseen.push(i);
+      if (hidden) continue;
+      const id = key.length === 1 ? clients[i] : credentialsIn(key, req);
+      if (this.seen.get(id) !== undefined || !key.some((part) => credentialOf(part, req))) continue;
+      unseen.push(i);
+      ids.push(id);
     }
     if (unseen.length === 0) return undefined;
     const address = this.addressOf(req);
-    const ids = unseen.map((index) => clients[index]);
     // A shadow rule refuses nobody, by this road either.
     const guard = { ...this.check, shadow: unseen.every((index) => checks[index].shadow) };
 
@@ -70,9 +74,7 @@ export class CredentialGuard {
       return after(this.engine.decide(guarded), (verdict) => {
         if (!verdict.violated.includes(guard.rule.name)) return this.remember(ids, verdict, address);
         // It has a count, so another process has seen it, or this one before it restarted.
-        const inUse = new Set(
-          unseen.filter((index) => verdict.rules[index].resetMs > 0).map((index) => clients[index]),
-        );
+        const inUse = new Set(ids.filter((_, position) => verdict.rules[unseen[position]].resetMs > 0));
         if (!ids.every((id) => inUse.has(id))) return verdict;
         for (const id of ids) if (!this.seen.has(id)) this.seen.set(id, false);
         return verdict.grounds.isCharged ? verdict : this.engine.decide(question);
@@ -91,6 +93,17 @@ export class CredentialGuard {
     for (const id of ids) this.seen.set(id, true);
     return verdict;
   }
+}
+
+/** The credentials of an array key. Its other parts, such as a path, do not make a credential new. */
+function credentialsIn(key: KeySetting, req: Request): string {
+  let ids = '';
+  for (const part of key) {
+    if (part !== 'auth' && typeof part !== 'object') continue;
+    const credential = credentialOf(part, req);
+    if (credential !== undefined) ids += credentialId(part, credential);
+  }
+  return ids;
 }
 
 export function readsCredential({ key }: Rule): boolean {

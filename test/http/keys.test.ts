@@ -126,6 +126,12 @@ onEveryStore((kit) => {
       expect(await statuses(3, (i) => as(client, i))).toEqual([200, 200, 429]);
     });
 
+    test('one credential is new only once, whatever the rest of an array key is', async () => {
+      const client = await clientFor(kit.middleware({ ...options, key: ['auth', (req) => req.query.item] }));
+      expect(await statuses(5, (i) => as(client, 'ann').query({ item: i }))).toEqual(Array(5).fill(200));
+      expect(await statuses(3, (i) => as(client, i))).toEqual([200, 200, 429]);
+    });
+
     test('are not capped under credentialsPerIp: false', async () => {
       const client = await clientFor(kit.middleware({ ...options, credentialsPerIp: false }));
       expect(await statuses(5, (i) => as(client, i))).toEqual(Array(5).fill(200));
