@@ -41,12 +41,20 @@ function preflightRule(rule: Rule, key: KeySetting): Rule {
   };
 }
 
+/** What a set lets through in the long run, in units a millisecond. */
+function rateOf(set: RuleSet): number {
+  const binding = set.checks().filter(({ rule }) => !rule.hidden && !rule.shadow);
+  return Math.min(...binding.map(({ limit, windowMs }) => limit / windowMs));
+}
+
 /**
  * A CORS preflight spends no quota, but anyone can send one, so they have a count of their own: by address, at ten
- * times the limits that OPTIONS would have under the first plan. Undefined if OPTIONS is unlimited.
+ * times the limits that OPTIONS would have under the most generous plan, since a preflight has no credential to tell
+ * its own by. Undefined if OPTIONS is unlimited.
  */
-export function preflightRules({ policy, clock }: Engine, addressKey: KeySetting): RuleSet | undefined {
-  const [set] = policy.setsOf(undefined, 'OPTIONS');
+export function preflightRules({ policy, clock, settings }: Engine, addressKey: KeySetting): RuleSet | undefined {
+  const sets = Object.keys(settings.plans ?? { '': [] }).flatMap((plan) => policy.setsOf(plan, 'OPTIONS'));
+  const [set] = sets.sort((a, b) => rateOf(b) - rateOf(a));
   const visible = set?.rules.filter((rule) => !rule.hidden) ?? [];
   const rules = visible.map((rule) => preflightRule(rule, addressKey));
   return rules.length > 0 ? new RuleSet(rules, clock) : undefined;

@@ -69,6 +69,16 @@ describe('preflights', () => {
     expect(await statuses(2, () => plain.options('/'))).toEqual([200, 429]);
   });
 
+  test('go by the most generous plan, since they cannot show their own', async () => {
+    const plans = {
+      free: [{ limit: 1, calendar: 'month' }, { limit: 1000 }],
+      pro: [{ limit: 5000, calendar: 'month' }, { limit: 2 }],
+      trial: { limit: 1, calendar: 'day' },
+    };
+    const client = await clientFor(kit.middleware({ plans, plan: (req) => req.user.plan }));
+    expect(await statuses(21, () => preflight(client))).toEqual([...Array(20).fill(200), 429]);
+  });
+
   test('need no user, and are neither held nor given back', async () => {
     const options = { key: (req) => req.user.id, count: 'failed', algorithm: 'leaky-bucket', limit: 1 };
     const client = await clientFor(kit.middleware(options));
