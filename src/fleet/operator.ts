@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { show, WeirError } from '../base/errors';
 import { PlainClients } from '../limiter/clients';
-import type { EngineLimiter } from '../limiter/limiter';
+import { EngineLimiter } from '../limiter/limiter';
 import { isOfMiddleware } from '../limiter/publisher';
 import type { ClientKey, Decision, OverrideOptions, OverrideTarget, Scope } from '../limiter/types';
 import type { Duration } from '../policy/options';
@@ -27,14 +27,21 @@ const listOfParts = v.pipe(v.string(), v.parseJson(), v.array(v.union([v.string(
 
 /** A limiter for people: it takes input as they type it, and says that a change is made only once the store has it. */
 export class Operator {
-  constructor(readonly limiter: EngineLimiter) {}
+  readonly limiter: EngineLimiter;
+
+  constructor(limiter: EngineLimiter) {
+    const { engine } = limiter;
+    // An operator has what a `key` function returned, which must not go through it again.
+    const hasKeyFunction = !isOfMiddleware(engine.settings) && engine.settings.key !== undefined;
+    this.limiter = hasKeyFunction ? new EngineLimiter(engine, new PlainClients(engine.policy)) : limiter;
+  }
 
   async inspect(key: ClientKey, scope: Scope): Promise<Decision> {
     const { engine } = this.limiter;
     const mapsKeys = !isOfMiddleware(engine.settings) && engine.policy.rules.some((rule) => !isAddressKey(rule.key));
     if (!mapsKeys) return this.limiter.peek(this.keyMeant(key), scope);
     // `peek` would call the `key` function. An operator has what that returned, which is also what a change acts on.
-    const [client] = new PlainClients(engine.policy).ids(key);
+    const [client] = await new PlainClients(engine.policy).ids(key);
     const checks = engine.policy.setsOf(scope.plan)[0].checks(1);
     return engine.decide({ step: 'peek', checks, clients: checks.map(() => client) });
   }

@@ -13,7 +13,7 @@ export interface Clients {
   /** Every question that the key could stand for. */
   readings(key: ClientKey, scope: Scope | undefined): Maybe<Question[]>;
   /** The ids that a rule with this key setting may have stored the client under. */
-  ids(key: ClientKey, setting: KeySetting): string[];
+  ids(key: ClientKey, setting: KeySetting): Maybe<string[]>;
 }
 
 /** The parts of a key, as text. */
@@ -41,7 +41,11 @@ const findClient: ClientFinder<string> = (setting, text) => {
 
 /** For `createLimiter`: the key is the client, and is also what function options are called with. */
 export class PlainClients implements Clients {
-  constructor(private readonly policy: Policy) {}
+  /** `topKey` is the limiter's top-level `key`. Without it, `ids` takes what that function returned. */
+  constructor(
+    private readonly policy: Policy,
+    private readonly topKey?: KeySetting,
+  ) {}
 
   question(key: ClientKey, cost: number | undefined, scope: Scope | undefined): Maybe<Question> {
     const text = textOf(key);
@@ -55,7 +59,8 @@ export class PlainClients implements Clients {
   }
 
   // A rule's own `key` function is left out: resetting one user must not reset the tenant that the user belongs to.
-  ids(key: ClientKey): string[] {
-    return [boundedId(textOf(key))];
+  ids(key: ClientKey, setting?: KeySetting): Maybe<string[]> {
+    const text = textOf(key);
+    return setting && setting === this.topKey ? after(findClient(setting, text), (id) => [id]) : [boundedId(text)];
   }
 }

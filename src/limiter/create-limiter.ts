@@ -27,5 +27,5 @@ export function createLimiter<const Given = never>(
   const engine = new Engine(validate(schema, options));
   const isRepeat = /\.\d+$/.test(engine.name) && engine.settings.name === undefined;
   if (isRepeat && /[\\/]layer\.js:/.test(new Error().stack ?? '')) warn(engine.settings.logger, MADE_IN_HANDLER);
-  return new EngineLimiter(engine, new PlainClients(engine.policy));
+  return new EngineLimiter(engine, new PlainClients(engine.policy, engine.settings.key));
 }

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import strikes from '../algorithms/strikes';
 import { show, WeirError } from '../base/errors';
+import { after, type Maybe, mapDistinct } from '../base/maybe';
 import type { Awaitable, Count, Duration } from '../policy/options';
 import { checkOf, type Rule } from '../policy/rule';
 import { optionsObject, validateArgument } from '../policy/validate';
@@ -117,7 +118,7 @@ export class EngineLimiter implements api.Limiter {
     const { limit, for: durationMs, ...target } = validateArgument(overrideOptions, options, 'options');
     const { backend, clock, waitingRoom } = this.#engine;
     const until = durationMs === undefined ? null : clock() + durationMs;
-    for (const { rule, client } of this.#overrideTargets(target)) {
+    for (const { rule, client } of await this.#overrideTargets(target)) {
       backend.overrides.makeRoom(client, clock());
       await backend.sync?.write(rule, client, { rule, client, limit, until });
       backend.overrides.set({ rule, client, limit, until });
@@ -127,7 +128,7 @@ export class EngineLimiter implements api.Limiter {
 
   async clearOverride(target: api.OverrideTarget = {}): Promise<void> {
     const { backend, waitingRoom } = this.#engine;
-    for (const { rule, client } of this.#overrideTargets(validateArgument(overrideTarget, target, 'target'))) {
+    for (const { rule, client } of await this.#overrideTargets(validateArgument(overrideTarget, target, 'target'))) {
       await backend.sync?.write(rule, client, undefined);
       backend.overrides.delete(rule, client);
     }
@@ -158,12 +159,20 @@ export class EngineLimiter implements api.Limiter {
     rules = this.#engine.policy.rules,
   ): Promise<void> {
     const { store, clock, waitingRoom } = this.#engine;
-    const amendments = rules.flatMap((rule) => {
-      const checks = [{ ...checkOf(rule, rule.limit, 0, clock()), banMs }];
-      return this.#clients.ids(key, rule.key).map((client) => store.run({ step, checks, clients: [client] }));
+    await after(this.#idsUnder(rules, key), (ids) => {
+      const amendments = rules.flatMap((rule, index) => {
+        const checks = [{ ...checkOf(rule, rule.limit, 0, clock()), banMs }];
+        return ids[index].map((client) => store.run({ step, checks, clients: [client] }));
+      });
+      return Promise.all(amendments);
     });
-    await Promise.all(amendments);
     waitingRoom.wakeAll();
+  }
+
+  /** For each rule, the ids that it may have stored the client under. */
+  #idsUnder(rules: Rule[], key: api.ClientKey): Maybe<string[][]> {
+    const settings = rules.map((rule) => rule.key);
+    return mapDistinct(settings, (setting) => this.#clients.ids(key, setting));
   }
 
   #refuseOnOtherStore(need: string): void {
@@ -171,7 +180,7 @@ export class EngineLimiter implements api.Limiter {
       throw new WeirError('WEIR_INVALID_ARGUMENT', `${need}, and this limiter has \`store\`.`);
   }
 
-  #overrideTargets({ rule: name, key }: api.OverrideTarget): { rule: string; client: string }[] {
+  async #overrideTargets({ rule: name, key }: api.OverrideTarget): Promise<{ rule: string; client: string }[]> {
     this.#refuseOnOtherStore('overrides need `redis` to reach other processes');
     const { policy } = this.#engine;
     const visible = policy.rules.filter((rule) => !rule.hidden);
@@ -180,7 +189,7 @@ export class EngineLimiter implements api.Limiter {
       const known = [...new Set(visible.map((rule) => show(rule.name)))].join(', ');
       throw new WeirError('WEIR_INVALID_ARGUMENT', `there is no rule ${show(name)}. Use one of ${known}.`);
     }
-    const clients = key === undefined ? [''] : new Set(rules.flatMap((rule) => this.#clients.ids(key, rule.key)));
+    const clients = key === undefined ? [''] : new Set((await this.#idsUnder(rules, key)).flat());
     return Array.from(clients, (client) => ({ rule: name ?? '', client: spellingOf(client) }));
   }
 }

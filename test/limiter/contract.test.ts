@@ -217,6 +217,16 @@ onEveryStore((kit) => {
     expect((await limiter.peek(`${long}1`)).key).toHaveLength(23);
   });
 
+  test('reset, ban and override take the key that consume does, through a top-level `key`', async () => {
+    const limiter = kit.limiter({ limit: 1, key: async (key) => key.toLowerCase() });
+    await limiter.consume('Ann');
+    await limiter.reset('Ann');
+    await limiter.override({ key: 'Ann', limit: 2 });
+    expect(await admitted(limiter, 'ANN', 3)).toBe(2);
+    await limiter.ban('Bob', '1m');
+    expect(await limiter.consume('Bob')).toMatchObject({ outcome: 'banned' });
+  });
+
   test('a function gives each client its limit', async () => {
     const limiter = kit.limiter({ limit: async (key) => (key === 'ann' ? 3 : '1') });
     expect(await Promise.all([admitted(limiter, 'ann', 5), admitted(limiter, 'bob', 5)])).toEqual([3, 1]);
