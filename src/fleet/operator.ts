@@ -65,9 +65,10 @@ export class Operator {
   async clearOverride(target: OverrideTarget): Promise<void> {
     const { backend, clock } = this.limiter.engine;
     await backend.sync?.load();
-    const before = backend.overrides.list(clock()).length;
-    await this.limiter.clearOverride(this.targetMeant(target));
-    if (backend.overrides.list(clock()).length < before) return;
+    const before = backend.overrides.list(clock());
+    const overridden = before.flatMap(({ rule }) => rule || []);
+    await this.limiter.clearOverride(this.targetMeant(target, overridden));
+    if (backend.overrides.list(clock()).length < before.length) return;
     throw new NotFound('there is no such override. Give the same rule and key that it was set with.');
   }
 
@@ -88,8 +89,9 @@ export class Operator {
     return parts.success ? parts.output : key;
   }
 
-  private targetMeant({ rule, key }: OverrideTarget): OverrideTarget {
-    const names = new Set(this.limiter.engine.policy.rules.filter(({ hidden }) => !hidden).map(({ name }) => name));
+  private targetMeant({ rule, key }: OverrideTarget, otherRules: string[] = []): OverrideTarget {
+    const visible = this.limiter.engine.policy.rules.filter(({ hidden }) => !hidden);
+    const names = new Set([...visible.map(({ name }) => name), ...otherRules]);
     return {
       rule: rule === undefined ? undefined : nameMeant(rule, [...names], 'rule'),
       key: key === undefined ? undefined : this.keyMeant(key),

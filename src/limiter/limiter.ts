@@ -127,8 +127,11 @@ export class EngineLimiter implements api.Limiter {
   }
 
   async clearOverride(target: api.OverrideTarget = {}): Promise<void> {
-    const { backend, waitingRoom } = this.#engine;
-    for (const { rule, client } of await this.#overrideTargets(validateArgument(overrideTarget, target, 'target'))) {
+    const checked = validateArgument(overrideTarget, target, 'target');
+    const { backend, clock, waitingRoom } = this.#engine;
+    if (checked.rule !== undefined) await backend.sync?.load();
+    const isOverridden = backend.overrides.list(clock()).some(({ rule }) => rule === checked.rule);
+    for (const { rule, client } of await this.#overrideTargets(checked, isOverridden)) {
       await backend.sync?.write(rule, client, undefined);
       backend.overrides.delete(rule, client);
     }
@@ -180,11 +183,16 @@ export class EngineLimiter implements api.Limiter {
       throw new WeirError('WEIR_INVALID_ARGUMENT', `${need}, and this limiter has \`store\`.`);
   }
 
-  async #overrideTargets({ rule: name, key }: api.OverrideTarget): Promise<{ rule: string; client: string }[]> {
+  /** With `mayBeGone`, the rule need not be one of ours: an override outlives a deploy that removes its rule. */
+  async #overrideTargets(
+    { rule: name, key }: api.OverrideTarget,
+    mayBeGone = false,
+  ): Promise<{ rule: string; client: string }[]> {
     this.#refuseOnOtherStore('overrides need `redis` to reach other processes');
     const { policy } = this.#engine;
     const visible = policy.rules.filter((rule) => !rule.hidden);
-    const rules: Rule[] = visible.filter((rule) => name === undefined || rule.name === name);
+    const named = visible.filter((rule) => name === undefined || rule.name === name);
+    const rules = named.length === 0 && mayBeGone ? visible : named;
     if (rules.length === 0) {
       const known = [...new Set(visible.map((rule) => show(rule.name)))].join(', ');
       throw new WeirError('WEIR_INVALID_ARGUMENT', `there is no rule ${show(name)}. Use one of ${known}.`);

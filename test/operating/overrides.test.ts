@@ -70,6 +70,15 @@ onEveryStore((kit, store) => {
     expect(await limitFor(kit.limiter({ name: 'other', limit: 3 }))).toBe(3);
   });
 
+  test('one whose rule has since been removed can be cleared', async () => {
+    const before = kit.limiter({ name: 'api', rules: [{ name: 'old', limit: 5 }] });
+    await before.override({ rule: 'old', key: 'a', limit: 9 });
+    const after = kit.limiter({ name: 'api', rules: [{ name: 'new', limit: 5 }] });
+    await after.clearOverride({ rule: 'old', key: 'a' });
+    await until(async () => (await limitFor(before)) === 5);
+    await expect(after.clearOverride({ rule: 'old' })).rejects.toThrow("no rule 'old'");
+  });
+
   test('bad input names its cause', async () => {
     const limiter = kit.limiter({ name: 'api' });
     await expect(limiter.override({ limit: -1 })).rejects.toThrow('`options.limit` is -1');
