@@ -16,6 +16,7 @@ export class Reservation {
     private readonly store: Store,
     private readonly question: Question,
     private readonly admittedAt: (number | undefined)[],
+    private readonly onQuotaBack: () => void,
   ) {
     const { checks } = question;
     this.open = [...checks.keys()].filter((i) => admittedAt[i] !== undefined && isQuota(checks[i].rule));
@@ -42,10 +43,12 @@ export class Reservation {
     const { checks } = this.question;
     const indexes = [...checks.keys()].filter((i) => isQuota(checks[i].rule) && applies(checks[i].rule));
     this.open = this.open.filter((index) => !indexes.includes(index));
-    if (indexes.length > 0) await this.store.run({ ...partOf(this.question, indexes), step: 'reset' });
+    if (indexes.length === 0) return;
+    await this.store.run({ ...partOf(this.question, indexes), step: 'reset' });
+    this.onQuotaBack();
   }
 
-  private correct(indexes: number[], cost: number): Promise<unknown> {
+  private async correct(indexes: number[], cost: number): Promise<void> {
     const refund: Operation = { step: 'refund', checks: [], clients: [] };
     const charge: Operation = { step: 'charge', checks: [], clients: [] };
     for (const index of indexes) {
@@ -57,7 +60,8 @@ export class Reservation {
       correction.clients.push(this.question.clients[index]);
     }
     this.open = this.open.filter((index) => !indexes.includes(index));
-    return Promise.all([refund, charge].map((operation) => operation.checks.length > 0 && this.store.run(operation)));
+    await Promise.all([refund, charge].map((operation) => operation.checks.length > 0 && this.store.run(operation)));
+    if (refund.checks.length > 0) this.onQuotaBack();
   }
 }
 

@@ -17,6 +17,7 @@ const UNAVAILABLE_RETRY_MS = 1000;
 export interface Issuer {
   readonly store: Store;
   readonly shadow: boolean;
+  readonly waitingRoom: { wake(question: Question): void };
 }
 
 /** What the rest of the package knows of a decision. It stays out of a user's logs and JSON. */
@@ -113,7 +114,9 @@ export class Verdict implements Decision {
     const grounds = this.#grounds;
     if (!grounds.isCharged) return undefined;
     const { issuer, question, now, chargeTimes = question.checks.map(() => now) } = grounds;
-    grounds.reservation ??= new Reservation(issuer.store, question, chargeTimes);
+    grounds.reservation ??= new Reservation(issuer.store, question, chargeTimes, () =>
+      issuer.waitingRoom.wake(question),
+    );
     return grounds.reservation;
   }
 

@@ -62,6 +62,13 @@ describe('under fake timers', () => {
     expect(await timesOf(requests, 1000)).toEqual([0, 300]);
   });
 
+  test('so does quota that is given back', async () => {
+    const limiter = kit.limiter({ limit: 1000 });
+    const reserved = await limiter.acquire('ann', { cost: 800 });
+    setTimeout(() => reserved.settle(100), 300);
+    expect(await timesOf([limiter.acquire('ann', { cost: 800 })], 1000)).toEqual([300]);
+  });
+
   test('acquire waits as long as it takes, even a month', async () => {
     const limiter = kit.limiter({ limit: 1, window: '30d' });
     expect(await timesOf([limiter.acquire('ann'), limiter.acquire('ann')], 31 * 86_400_000)).toEqual([
