@@ -54,7 +54,8 @@ export function refuse(
   if (handler) {
     // A handler may pass the request on, and the route's answer must not go out as a refusal.
     const passOn = (error?: unknown): void => {
-      if (!error && !res.headersSent) {
+      const isError = error && error !== 'route' && error !== 'router';
+      if (!isError && !res.headersSent) {
         res.statusCode = 200;
         res.removeHeader('Retry-After');
       }

@@ -73,4 +73,5 @@ test('a handler answers, or passes the request on', async () => {
   const passed = await refusalOf({ handler: (_req, _res, next) => next() });
   expect(passed).toMatchObject({ status: 200, body: { allowed: false } });
   expect(passed.headers['retry-after']).toBeUndefined();
+  expect((await refusalOf({ handler: (_req, _res, next) => next('route') })).status).toBe(200);
 });
