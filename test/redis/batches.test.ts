@@ -187,3 +187,12 @@ test.each(['token-bucket', 'leaky-bucket'])('a %s drains and waits exactly past 
     );
   }
 });
+
+test('the sketch of a log that comes back frees no entry early', async () => {
+  const check = rule('sliding-log', 4, 1000);
+  const calls = [0, 100, 200, 300].map((time) => call('consume', [check], time));
+  const { keys, json } = encodeBatch(calls);
+  const [state] = decodeReply(calls, await runScript(server.admin, keys, ['0', '0', json]))[3].states;
+  const free = [999, 1000, 1299, 1300].map((time) => check.algorithm.advance(state, check, START + time));
+  expect(free).toEqual([0, 1, 1, 4]);
+});

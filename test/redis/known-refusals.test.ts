@@ -30,3 +30,12 @@ test('a refusal is not reused after the clock has stepped back', async () => {
   await limiter.consume('ann');
   expect(await server.scriptCalls()).toBe(before + 1);
 });
+
+test("another rule's refusal reports a log as it stands once its oldest entry has left", async () => {
+  const limiter = kit.limiter({ rules: [{ algorithm: 'sliding-log', limit: 9, window: '500ms' }, { limit: 4 }] });
+  await limiter.consume('ann', 3);
+  kit.clock.advance(400);
+  expect(await admitted(limiter, 'ann', 2)).toBe(1);
+  kit.clock.advance(100);
+  expect(await limiter.consume('ann')).toMatchObject({ allowed: false, rules: [{ remaining: 8 }, { remaining: 0 }] });
+});
