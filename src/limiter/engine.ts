@@ -13,6 +13,7 @@ import { Events } from './events';
 import { Leases } from './leases';
 import { nameOf } from './naming';
 import { Publisher } from './publisher';
+import { Resets } from './resets';
 import { type Issuer, Verdict } from './verdict';
 import { type Attempt, type Patience, WaitingRoom } from './waiting-room';
 
@@ -40,6 +41,7 @@ export class Engine implements Issuer {
   readonly backend: Backend;
   readonly store: Store;
   readonly waitingRoom = new WaitingRoom();
+  readonly resets = new Resets();
   private readonly leases: Leases | undefined;
   private readonly attempt: Attempt = (question) => this.decide(question);
   /** Until the overrides have first been read from Redis: true, or the attempt that the first requests wait for. */

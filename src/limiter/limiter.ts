@@ -101,6 +101,7 @@ export class EngineLimiter implements api.Limiter {
   async resetAll(): Promise<void> {
     this.#refuseOnOtherStore('`resetAll` needs `redis` to find every key');
     await this.#engine.store.clear();
+    this.#engine.resets.noteAll();
     this.#engine.waitingRoom.wakeAll();
   }
 
@@ -161,11 +162,14 @@ export class EngineLimiter implements api.Limiter {
     banMs?: number,
     rules = this.#engine.policy.rules,
   ): Promise<void> {
-    const { store, clock, waitingRoom } = this.#engine;
+    const { store, clock, resets, waitingRoom } = this.#engine;
     await after(this.#idsUnder(rules, key), (ids) => {
       const amendments = rules.flatMap((rule, index) => {
         const checks = [{ ...checkOf(rule, rule.limit, 0, clock()), banMs }];
-        return ids[index].map((client) => store.run({ step, checks, clients: [client] }));
+        return ids[index].map((client) => {
+          const amendment = { step, checks, clients: [client] };
+          return after(store.run(amendment), () => step === 'reset' && resets.note(amendment));
+        });
       });
       return Promise.all(amendments);
     });

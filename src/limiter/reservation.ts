@@ -1,8 +1,17 @@
 import concurrency from '../algorithms/concurrency';
+import { after } from '../base/maybe';
 import type { Rule, RuleCheck } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
 import type { Operation, Store } from '../stores/contract';
 import { partOf } from '../stores/operations';
+import type { Resets } from './resets';
+
+/** The limiter, as a reservation needs it. */
+export interface Keeper {
+  readonly store: Store;
+  readonly resets: Resets;
+  readonly waitingRoom: { wake(question: Question): void };
+}
 
 /** What one admitted request was charged, for as long as that can still be put right. */
 export class Reservation {
@@ -13,10 +22,10 @@ export class Reservation {
 
   /** `admittedAt[i]` is undefined for a check that was not charged. */
   constructor(
-    private readonly store: Store,
+    private readonly keeper: Keeper,
     private readonly question: Question,
     private readonly admittedAt: (number | undefined)[],
-    private readonly onQuotaBack: () => void,
+    private readonly resetsSeen: number,
   ) {
     const { checks } = question;
     this.open = [...checks.keys()].filter((i) => admittedAt[i] !== undefined && isQuota(checks[i].rule));
@@ -44,24 +53,28 @@ export class Reservation {
     const indexes = [...checks.keys()].filter((i) => isQuota(checks[i].rule) && applies(checks[i].rule));
     this.open = this.open.filter((index) => !indexes.includes(index));
     if (indexes.length === 0) return;
-    await this.store.run({ ...partOf(this.question, indexes), step: 'reset' });
-    this.onQuotaBack();
+    const { store, resets, waitingRoom } = this.keeper;
+    const part = partOf(this.question, indexes);
+    await after(store.run({ ...part, step: 'reset' }), () => resets.note(part));
+    waitingRoom.wake(this.question);
   }
 
   private async correct(indexes: number[], cost: number): Promise<void> {
+    const { store, resets, waitingRoom } = this.keeper;
     const refund: Operation = { step: 'refund', checks: [], clients: [] };
     const charge: Operation = { step: 'charge', checks: [], clients: [] };
     for (const index of indexes) {
       const check = this.question.checks[index];
       if (cost === check.cost || !this.open.includes(index)) continue;
       const correction = cost < check.cost ? refund : charge;
+      if (correction === refund && resets.since(this.resetsSeen, check.counter, this.question.clients[index])) continue;
       const admittedAt = correction === refund ? this.admittedAt[index] : undefined;
       correction.checks.push({ ...check, cost: Math.abs(cost - check.cost), reserved: check.cost, admittedAt });
       correction.clients.push(this.question.clients[index]);
     }
     this.open = this.open.filter((index) => !indexes.includes(index));
-    await Promise.all([refund, charge].map((operation) => operation.checks.length > 0 && this.store.run(operation)));
-    if (refund.checks.length > 0) this.onQuotaBack();
+    await Promise.all([refund, charge].map((operation) => operation.checks.length > 0 && store.run(operation)));
+    if (refund.checks.length > 0) waitingRoom.wake(this.question);
   }
 }
 

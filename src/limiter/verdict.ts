@@ -4,9 +4,9 @@ import type { RuleCheck } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
 import { validateArgument } from '../policy/validate';
 import { count, toCount } from '../policy/values';
-import type { Outcome, Store } from '../stores/contract';
+import type { Outcome } from '../stores/contract';
 import { admissionTime, emptyState } from '../stores/operations';
-import { measuresCost, Reservation } from './reservation';
+import { type Keeper, measuresCost, Reservation } from './reservation';
 import { checkIndexOf, statusesOf, tightestOf } from './tightest';
 import type { Decision, DecisionOutcome, RuleStatus } from './types';
 
@@ -14,10 +14,8 @@ const NONE: readonly string[] = Object.freeze([]);
 const UNAVAILABLE_RETRY_MS = 1000;
 
 /** The limiter, as a decision needs it. */
-export interface Issuer {
-  readonly store: Store;
+export interface Issuer extends Keeper {
   readonly shadow: boolean;
-  readonly waitingRoom: { wake(question: Question): void };
 }
 
 /** What the rest of the package knows of a decision. It stays out of a user's logs and JSON. */
@@ -25,6 +23,8 @@ export interface Grounds {
   readonly issuer: Issuer;
   readonly question: Question;
   readonly now: number;
+  /** How many resets the limiter had made by then. */
+  readonly resetsSeen: number;
   /** The check of the tightest rule. */
   readonly tightest: RuleCheck;
   /** False under `onStoreError: 'allow'` or `'deny'` with the store down, when the figures mean nothing. */
@@ -78,6 +78,7 @@ export class Verdict implements Decision {
       issuer,
       question,
       now,
+      resetsSeen: issuer.resets.count,
       tightest: checks[index],
       isCounted,
       isCharged: isCounted && question.step === 'consume',
@@ -114,9 +115,7 @@ export class Verdict implements Decision {
     const grounds = this.#grounds;
     if (!grounds.isCharged) return undefined;
     const { issuer, question, now, chargeTimes = question.checks.map(() => now) } = grounds;
-    grounds.reservation ??= new Reservation(issuer.store, question, chargeTimes, () =>
-      issuer.waitingRoom.wake(question),
-    );
+    grounds.reservation ??= new Reservation(issuer, question, chargeTimes, grounds.resetsSeen);
     return grounds.reservation;
   }
 

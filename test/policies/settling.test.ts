@@ -29,6 +29,16 @@ onEveryStore((kit) => {
       expect(await limiter.consume('ann')).toMatchObject({ allowed: false });
     });
 
+    test.each(['reset', 'resetAll'])('nor does one after %s, though a later request is still settled', async (how) => {
+      const limiter = tokens();
+      const decision = await limiter.consume('ann', 800);
+      await limiter[how]('ann');
+      const later = await limiter.consume('ann', 1000);
+      await decision.settle(0);
+      await later.settle(900);
+      expect(await limiter.peek('ann')).toMatchObject({ remaining: 100 });
+    });
+
     test('a refusal or a peek has nothing to settle', async () => {
       const limiter = tokens();
       await limiter.consume('ann', 800);
