@@ -44,6 +44,10 @@ function lineKey({ checks, clients }: Question): string {
   return JSON.stringify(checks.flatMap((check, i) => (check.rule.hidden ? [] : [check.counter, clients[i]])));
 }
 
+function isTooDear({ checks }: Question): boolean {
+  return checks.some(({ cost, capacity, shadow }) => cost > capacity && !shadow);
+}
+
 /** A refusal that the caller will wait out earns no strike. */
 function withPatience(question: Question, patienceMs: number): Question {
   if (!question.checks.some((check) => check.algorithm.onRefusal)) return question;
@@ -78,7 +82,7 @@ export class WaitingRoom {
   wait(question: Question, attempt: Attempt, patience: Patience): Maybe<Verdict> {
     const deadline = Date.now() + patience.maxWaitMs;
     const line = this.lines.size > 0 ? this.lines.get(lineKey(question)) : undefined;
-    if (line) return this.join(line, question, attempt, deadline, patience);
+    if (line && !isTooDear(question)) return this.join(line, question, attempt, deadline, patience);
 
     return after(attempt(withPatience(question, patience.maxWaitMs)), (verdict) => {
       if (!isWorthWaiting(verdict, deadline) || this.count >= MOST_IN_ALL) return verdict;

@@ -35,6 +35,13 @@ describe('under fake timers', () => {
     expect(await timesOf(requests, 5000)).toEqual([2000, 3000, 0]);
   });
 
+  test('a request that can never fit is told so at once, though there is a line', async () => {
+    const limiter = kit.limiter({ limit: 1, maxDelay: '1h' });
+    const requests = [1, 1, 5].map((cost) => limiter.consume('ann', cost));
+    expect(await timesOf(requests, 0)).toEqual([0, 'waiting', 'refused at 0']);
+    expect(await requests[2]).toMatchObject({ retryAfterMs: Infinity });
+  });
+
   test('the queue is bounded', async () => {
     const limiter = kit.limiter({ limit: 1, maxDelay: '1d' });
     const times = await timesOf(
