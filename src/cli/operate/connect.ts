@@ -45,6 +45,8 @@ export async function connect(url: string): Promise<Client> {
   const cluster = new Cluster([{ host, port }], {
     lazyConnect: true,
     clusterRetryStrategy: () => null,
+    // It asks any one node, and if that is down `connect` never settles.
+    enableReadyCheck: false,
     redisOptions: { ...OPTIONS, username, password, tls },
   });
   return open(cluster, `the Cluster of ${where}`);
