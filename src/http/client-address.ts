@@ -9,7 +9,7 @@ import { type AddressSet, PRIVATE_ADDRESSES } from './address-set';
 
 export const MAX_HOPS = 32;
 /** The one key of all clients whose address cannot be told. */
-export const NO_ADDRESS = '@unknown';
+const NO_ADDRESS = '@unknown';
 const CACHED_ADDRESSES = 10_000;
 
 /** An address, and the key of the client there. */

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import concurrency from '../algorithms/concurrency';
 import strikes from '../algorithms/strikes';
 import { show, WeirError } from '../base/errors';
 import { after, type Maybe, mapDistinct } from '../base/maybe';
@@ -95,7 +96,9 @@ export class EngineLimiter implements api.Limiter {
   }
 
   async reset(key: api.ClientKey): Promise<void> {
-    await Promise.all([this.#amend(key, 'reset'), this.#amend(key, 'ban', 0)]);
+    // Requests in flight are still running, and keep their slots.
+    const quotas = this.#engine.policy.rules.filter((rule) => rule.algorithm !== concurrency);
+    await Promise.all([this.#amend(key, 'reset', undefined, quotas), this.#amend(key, 'ban', 0)]);
   }
 
   async resetAll(): Promise<void> {

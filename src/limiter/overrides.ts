@@ -5,7 +5,7 @@ import { MAX_COUNT } from '../policy/values';
 import type { Clock } from '../stores/contract';
 import { spellingOf } from '../stores/redis/keys';
 
-export const MAX_OVERRIDES = 10_000;
+const MAX_OVERRIDES = 10_000;
 
 /** A limit set at run time. `''` for the rule or the client means all of them. */
 export interface Override {

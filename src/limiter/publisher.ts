@@ -8,7 +8,7 @@ import type { Keys } from '../stores/redis/keys';
 
 export const SETTINGS_VERSION = 1;
 /** Stands in for a function, whose source may hold a secret. */
-export const FUNCTION_MARK = { function: true };
+const FUNCTION_MARK = { function: true };
 
 /** Longer than a month, so that a job which runs monthly stays known. */
 const KEPT_SECONDS = 35 * 86_400;

@@ -126,8 +126,17 @@ export class Verdict implements Decision {
     this.delayMs = 0;
   }
 
+  // Getters, so that `const { settle } = decision` works, at no cost to a decision that uses neither.
+  get settle(): Decision['settle'] {
+    return (cost) => this.settleAt(cost);
+  }
+
+  get release(): Decision['release'] {
+    return async () => this.#grounds.release?.();
+  }
+
   // Not async: a bad cost must throw where the handler can see it, even if nobody awaits the result.
-  settle(cost: Count): Promise<void> {
+  private settleAt(cost: Count): Promise<void> {
     const trueCost = toCount(cost) ?? validateArgument(count, cost, 'cost');
     // `req.rateLimit` is the last limiter's decision, but the one that measures cost may have come before it.
     const measuring: Verdict[] = [];
@@ -139,10 +148,6 @@ export class Verdict implements Decision {
     }
     const settled = (measuring.length > 0 ? measuring : [this]).map((verdict) => verdict.reservation?.settle(trueCost));
     return Promise.all(settled).then(() => undefined);
-  }
-
-  async release(): Promise<void> {
-    await this.#grounds.release?.();
   }
 
   /** Gives back all that the request took, since it will not run after all. */

@@ -6,7 +6,7 @@ import type { Client } from '../stores/redis/connection';
 import { optionsObject, plainObject } from './validate';
 import * as is from './values';
 
-export const MAX_RULES = 16;
+const MAX_RULES = 16;
 
 export type KeyPart = 'ip' | 'x-forwarded-for' | 'auth' | { header: string } | is.UserFunction;
 export type KeySetting = KeyPart[];

@@ -68,6 +68,15 @@ onEveryStore((kit) => {
     expect((await limiter.peek('ann')).rules).toMatchObject([{ remaining: 1 }, { remaining: 80 }]);
   });
 
+  test('a reset leaves a running request its slot', async () => {
+    const limiter = kit.limiter({ concurrency: 1 });
+    const { release } = await limiter.consume('ann');
+    await limiter.reset('ann');
+    expect(await admitted(limiter, 'ann', 1)).toBe(0);
+    await release();
+    expect(await admitted(limiter, 'ann', 1)).toBe(1);
+  });
+
   test('a request that another rule refuses takes no slot, and closing frees them all', async () => {
     const options = { name: 'exports', rules: [{ concurrency: 5 }, { limit: 2 }] };
     const [holding, other] = [kit.limiter(options), kit.limiter(options)];

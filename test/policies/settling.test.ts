@@ -16,7 +16,8 @@ onEveryStore((kit) => {
 
     test('more is owed, even past the limit', async () => {
       const limiter = tokens();
-      await (await limiter.consume('ann', 100)).settle(1500);
+      const { settle } = await limiter.consume('ann', 100);
+      await settle(1500);
       expect(await limiter.consume('ann')).toMatchObject({ allowed: false, remaining: 0 });
     });
 
