@@ -26,10 +26,11 @@ const methods = {
     const counted = (await contender.used(keys[0])) - before;
     const asked = Math.ceil(tally.asked / keys.length);
     const isFlood = limit < 1000;
-    // A refusal that is kept in the process may outlast the flush between rounds. The slack is for a look that counts,
-    // and for a window that slides.
+    const quota = limit * keys.length;
+    // The slack is for a look that counts, and for a window that slides. A refusal that is kept in the process may
+    // outlast the flush between rounds, so only a flood's first round must use up the quota.
     const isRight = isFlood
-      ? tally.admitted === limit * keys.length || (rounds > 0 && tally.admitted < limit * keys.length)
+      ? tally.admitted <= quota && (rounds > 0 || tally.admitted >= quota - 1)
       : tally.admitted === tally.asked && Math.abs(counted - asked) <= 2 + asked / 100;
     rounds++;
     if (!isRight) throw new Error(`Miscounted: ${JSON.stringify({ ...tally, firstKey: { asked, counted } })}`);

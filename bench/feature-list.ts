@@ -1,4 +1,4 @@
-import type { Decision } from 'express-weir';
+import type { Decision, Limiter } from 'express-weir';
 import { addressOf } from './load';
 
 export interface Feature {
@@ -11,6 +11,10 @@ export interface Feature {
   /** It means nothing in the process. */
   redisOnly?: boolean;
   refuses?: boolean;
+  /** It counts in rate-limiter-flexible's Redis store. */
+  isFlexible?: boolean;
+  /** In place of `consume`. It then has no middleware. */
+  call?(limiter: Limiter, key: string): Promise<Decision>;
   /** What the app does with each decision. */
   afterwards?(decision: Decision): unknown;
 }
@@ -56,6 +60,7 @@ export const FEATURES: Record<string, Feature> = {
     httpOnly: true,
   },
   "count: 'failed'": { options: { ...ROOMY, count: 'failed' }, httpOnly: true },
+  resetOnSuccess: { options: { ...ROOMY, resetOnSuccess: true }, httpOnly: true },
   refusal: { options: { limit: 0 }, refuses: true },
   'limit function': { options: { window: '1h', limit: () => 1e9 } },
   calendar: { options: RULES[2] },
@@ -65,5 +70,7 @@ export const FEATURES: Record<string, Feature> = {
   concurrency: { options: { concurrency: 1000 }, afterwards: (decision) => decision.release() },
   'maxDelay, no wait': { options: { ...ROOMY, maxDelay: 1 } },
   'shadow rule': { options: { rules: [ROOMY, { limit: 1, shadow: true }] } },
+  'acquire, no wait': { options: ROOMY, call: (limiter, key) => limiter.acquire(key) },
+  flexibleStore: { options: ROOMY, redisOnly: true, isFlexible: true },
   prefetch: { options: { ...ROOMY, prefetch: true }, redisOnly: true },
 };

@@ -1,5 +1,7 @@
 import type { RequestHandler } from 'express';
 import { createLimiter, type Decision, rateLimiter } from 'express-weir';
+import { flexibleStore } from 'express-weir/flexible';
+import { Redis } from 'ioredis';
 import { FEATURES } from './feature-list';
 import { addressOf, caller, drive } from './load';
 import { expose } from './remote';
@@ -7,8 +9,12 @@ import { expose } from './remote';
 const methods = {
   /** Microseconds a decision, over at least one visit from every client. */
   async time(name: string, redis: string | null, viaMiddleware: boolean, clients: number): Promise<number> {
-    const { options, headers, afterwards, refuses = false } = FEATURES[name];
-    const settings = { ...options, redis: redis ?? undefined, timeout: '5s' };
+    const { options, headers, afterwards, call, isFlexible, refuses = false } = FEATURES[name];
+    const store =
+      redis && isFlexible
+        ? { store: flexibleStore('redis', { storeClient: new Redis(redis) }) }
+        : { redis: redis ?? undefined };
+    const settings = { ...options, ...store, timeout: '5s' };
     const addresses = Array.from({ length: clients }, (_, client) => addressOf(client));
     let ask: (client: number) => boolean | Decision | Promise<boolean | Decision>;
     if (viaMiddleware) {
@@ -18,8 +24,8 @@ const methods = {
           afterwards?.(req.rateLimit);
           next();
         });
-      const call = caller(afterwards ? withHandler : middleware);
-      ask = (client) => call(addresses[client], headers?.(client));
+      const send = caller(afterwards ? withHandler : middleware);
+      ask = (client) => send(addresses[client], headers?.(client));
     } else {
       const limiter = createLimiter(settings);
       const consumeAndGoOn = async (client: number): Promise<Decision> => {
@@ -27,7 +33,9 @@ const methods = {
         await afterwards?.(decision);
         return decision;
       };
-      ask = afterwards ? consumeAndGoOn : (client) => limiter.consume(addresses[client]);
+      ask = afterwards
+        ? consumeAndGoOn
+        : (client) => call?.(limiter, addresses[client]) ?? limiter.consume(addresses[client]);
     }
     const admits = (answer: boolean | Decision): boolean =>
       typeof answer === 'boolean' ? answer : answer.allowed && !answer.degraded;

@@ -4,18 +4,18 @@ import type { FeaturesWorker } from './features-worker';
 import { Remote } from './remote';
 import { printTable } from './report';
 
-const CLIENTS = (process.env.CLIENTS ?? '100,1000000').split(',').map(Number);
+const CLIENTS = (process.env.CLIENTS ?? '100,100000').split(',').map(Number);
 
 /** Each feature, through each interface, on each store, with few clients and with many. */
 export async function features(server: RedisServer): Promise<void> {
   const rows: string[][] = [];
-  for (const [name, { httpOnly, redisOnly }] of Object.entries(FEATURES)) {
+  for (const [name, { httpOnly, redisOnly, call }] of Object.entries(FEATURES)) {
     if (!name.includes(process.env.FEATURE ?? '')) continue;
     const row = [name];
     for (const redis of [null, server.url]) {
       for (const viaMiddleware of [false, true]) {
         const figures: string[] = [];
-        for (const clients of (httpOnly && !viaMiddleware) || (redisOnly && !redis) ? [] : CLIENTS) {
+        for (const clients of (viaMiddleware ? call : httpOnly) || (redisOnly && !redis) ? [] : CLIENTS) {
           await server.admin.flushall();
           const worker = new Remote<FeaturesWorker>('features-worker.ts');
           figures.push((await worker.call('time', name, redis, viaMiddleware, clients)).toFixed(2));
@@ -25,6 +25,8 @@ export async function features(server: RedisServer): Promise<void> {
       }
     }
     rows.push(row);
+    // The whole table takes minutes.
+    console.error(row.join(' | '));
   }
   const title = `µs a decision, with ${CLIENTS.map((count) => count.toLocaleString('en')).join(' / ')} clients`;
   printTable(title, ['', 'consume', 'middleware', 'consume, Redis', 'middleware, Redis'], rows);

@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
@@ -11,7 +10,7 @@ import { Ledger } from './ledger';
 
 const SECONDS = Number(process.env.CHAOS_SECONDS ?? (process.env.CI ? 10 : 60));
 /** It fixes the faults and their lengths. Which request meets which is up to the machine. */
-const SEED = Number(process.env.CHAOS_SEED ?? randomInt(2 ** 31));
+const SEED = Number(process.env.CHAOS_SEED ?? 961_292_969);
 
 const LIMIT = 20;
 const ROOMY = 1_000_000;

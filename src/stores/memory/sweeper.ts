@@ -3,8 +3,8 @@ import type { Clock } from '../contract';
 import type { Table } from './table';
 
 const REST_MS = 2000;
-/** About a millisecond's work. */
-const CLIENTS_PER_TURN = 2000;
+/** Well under a millisecond of work, and seldom more than one Map to shrink. */
+const CLIENTS_PER_TURN = 500;
 
 /**
  * Once a test file that used fake timers has ended, jest takes `Date.now` away, or leaves a getter that warns. Our timer
