@@ -1,6 +1,8 @@
 import { IncomingMessage, ServerResponse } from 'node:http';
 import express, { type Request, type RequestHandler, type Response } from 'express';
 
+const ignore = (): void => {};
+
 /** Distinct public-looking IPv4 addresses, in no order. */
 export function addressOf(index: number): string {
   const bits = Math.imul(index + 1, 0x9e3779b1);
@@ -66,7 +68,7 @@ export function caller(middleware: RequestHandler): (address: string, headers?: 
   Object.setPrototypeOf(AppRequest.prototype, app.request);
   Object.setPrototypeOf(AppResponse.prototype, app.response);
   return (remoteAddress, headers) => {
-    const req = new AppRequest({ remoteAddress } as never) as Request;
+    const req = new AppRequest({ remoteAddress, once: ignore } as never) as Request;
     req.method = 'GET';
     req.headers = (headers ?? {}) as Request['headers'];
     const res = new AppResponse(req) as Response;
