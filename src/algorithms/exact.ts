@@ -6,8 +6,13 @@ const BASE = 256;
 /** `a × b` modulo `divisor`, for whole numbers ≥ 0 and a divisor below 2^44. */
 export function productRemainder(a: number, b: number, divisor: number): number {
   if (a * b <= LARGEST_EXACT) return (a * b) % divisor;
-  const upper = productRemainder(a, Math.floor(b / BASE), divisor);
-  return (upper * BASE + (a % divisor) * (b % BASE)) % divisor;
+  let remainder = 0;
+  let shifted = a % divisor;
+  for (let rest = b; rest > 0; rest = Math.floor(rest / BASE)) {
+    remainder = (remainder + shifted * (rest % BASE)) % divisor;
+    shifted = (shifted * BASE) % divisor;
+  }
+  return remainder;
 }
 
 /** `a × b / divisor`, rounded down, under the same terms. Exact for results below 2^50. */

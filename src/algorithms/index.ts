@@ -1,5 +1,3 @@
-import { ban, charge, refund, reset } from './amend';
-import { consume, peek, type Step } from './decide';
 import fixedWindow from './fixed-window';
 import leakyBucket from './leaky-bucket';
 import slidingLog from './sliding-log';
@@ -16,7 +14,3 @@ export const algorithms = {
 };
 
 export type AlgorithmName = keyof typeof algorithms;
-
-export const steps = { consume, peek, charge, refund, reset, ban } satisfies Record<string, Step>;
-
-export type StepName = keyof typeof steps;

@@ -34,11 +34,12 @@ const slidingLog: Algorithm = {
 
   fitsAt: (state, check) => {
     let excess = state.used + check.cost - check.limit;
-    for (let i = state.extra; i < state.size; i += 2) {
-      excess -= state.entries[i + 1];
-      if (excess <= 0) return state.entries[i] + check.windowMs;
+    let leaving = state.extra;
+    for (; leaving < state.size; leaving += 2) {
+      excess -= state.entries[leaving + 1];
+      if (excess <= 0) break;
     }
-    return state.at + check.windowMs;
+    return (leaving < state.size ? state.entries[leaving] : state.at) + check.windowMs;
   },
 
   charge: (state, check, now) => {

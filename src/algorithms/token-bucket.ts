@@ -3,7 +3,8 @@ import type { Algorithm, Check, State } from './types';
 
 /** When the bucket's level will be down to `level`. */
 export function drainedAt(state: State, check: Check, level: number): number {
-  const { limit, windowMs } = check;
+  const limit = check.limit;
+  const windowMs = check.windowMs;
   const units = state.used - level;
   const parts = units * windowMs + state.extra;
   if (parts <= LARGEST_EXACT) return state.at + Math.ceil(parts / limit);
@@ -28,11 +29,8 @@ function lower(state: State, windowMs: number, units: number, parts: number): vo
 }
 
 function drain(state: State, check: Check, elapsed: number): void {
-  const { limit, windowMs } = check;
-  const drained = elapsed * limit;
-  const isSmall = drained <= LARGEST_EXACT;
-  const parts = isSmall ? drained % windowMs : productRemainder(elapsed, limit, windowMs);
-  lower(state, windowMs, isSmall ? (drained - parts) / windowMs : productQuotient(elapsed, limit, windowMs), parts);
+  const units = productQuotient(elapsed, check.limit, check.windowMs);
+  lower(state, check.windowMs, units, productRemainder(elapsed, check.limit, check.windowMs));
 }
 
 /**
@@ -67,7 +65,8 @@ const tokenBucket: Algorithm = {
 
   clearAt: (state, check) => {
     if (state.used === 0 && state.extra === 0) return 0;
-    return check.limit > 0 ? drainedAt(state, check, 0) : state.at + check.windowMs;
+    if (check.limit === 0) return state.at + check.windowMs;
+    return drainedAt(state, check, 0);
   },
 };
 

@@ -1,5 +1,7 @@
 import type { Engine } from '../limiter/engine';
 import { checkOf, type Rule } from '../policy/rule';
+import type { Operation } from '../stores/contract';
+import { outcomeOf } from '../stores/operations';
 import type { RedisStore } from '../stores/redis/redis-store';
 import { scanKeys } from '../stores/redis/scan';
 
@@ -21,7 +23,8 @@ async function usageOf({ backend, clock }: Engine, store: RedisStore, rules: Rul
   const checks = rules.map((rule) => checkOf(rule, rule.limit, 0, clock()));
   const question = backend.overrides.apply({ step: 'peek', checks, clients: checks.map(() => key) }, clock);
   const [check] = question.checks;
-  const { states, now } = await store.run({ step: 'peek', checks: [check], clients: [key] });
+  const look: Operation = { step: 'peek', checks: [check], clients: [key] };
+  const { states, now } = await outcomeOf(look, (caller) => store.submit(look, caller));
   const isKnown = question.checks.every(
     (each, index) => each.limit === check.limit && (each !== checks[index] || !each.rule.limitOf),
   );

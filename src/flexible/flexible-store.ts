@@ -2,7 +2,7 @@ import type { Share } from '../base/shared';
 import { digest } from '../base/text';
 import { conflict } from '../policy/validate';
 import { runApart } from '../stores/apart';
-import type { Operation, Outcome, SharedStore, StoreContext } from '../stores/contract';
+import type { Caller, Operation, Outcome, SharedStore, StoreContext } from '../stores/contract';
 import type { Health } from '../stores/health';
 import { refusingIndex } from '../stores/operations';
 import type { Kind } from './kinds';
@@ -38,14 +38,16 @@ export class FlexibleStore implements SharedStore {
     return this.health.isWhole;
   }
 
-  // Not async: a limit that is too large must reach the caller, and a rejection would be taken for an outage.
-  run(operation: Operation): Promise<Outcome> {
+  submit(operation: Operation, caller: Caller): void {
     const { step, checks } = operation;
     if (step === 'consume') {
+      // Thrown, since a rejection would be taken for an outage.
       for (const { counter, limit } of checks) if (this.counters.has(counter)) checkLimit(this.kind, limit);
     }
-    if (checks.length === 1) return this.runOne(operation);
-    return step === 'consume' ? this.consumeSeveral(operation) : this.runSeveral(operation);
+    this.run(operation).then(
+      (outcome) => caller.resolve(outcome),
+      (error: Error) => caller.reject(error),
+    );
   }
 
   async clear(): Promise<void> {
@@ -56,6 +58,11 @@ export class FlexibleStore implements SharedStore {
     const lanes = this.share.value;
     await lanes.settled();
     if (this.share.release()) lanes.link.breaker.stop();
+  }
+
+  private run(operation: Operation): Promise<Outcome> {
+    if (operation.checks.length === 1) return this.runOne(operation);
+    return operation.step === 'consume' ? this.consumeSeveral(operation) : this.runSeveral(operation);
   }
 
   /** Looks first, so that a request that one rule refuses touches no other rule's count. */

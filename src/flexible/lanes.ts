@@ -1,4 +1,4 @@
-import type { StepName } from '../algorithms';
+import type { StepName } from '../algorithms/steps';
 import { ignore } from '../base/maybe';
 import type { Outcome, StoreCheck } from '../stores/contract';
 import type { Kind, NativeOptions } from './kinds';

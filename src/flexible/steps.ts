@@ -1,5 +1,4 @@
-import type { StepName } from '../algorithms';
-import { consume, peek, type Step } from '../algorithms/decide';
+import { runStep, type StepName } from '../algorithms/steps';
 import type { State } from '../algorithms/types';
 import { ignore } from '../base/maybe';
 import type { Outcome, StoreCheck } from '../stores/contract';
@@ -17,11 +16,11 @@ function total(checks: StoreCheck[]): number {
 }
 
 /** Decides each check in turn, from a count of `used`. */
-function decide(step: Step, checks: StoreCheck[], { now, at }: Reading, used: number): Outcome[] {
+function decide(step: StepName, checks: StoreCheck[], { now, at }: Reading, used: number): Outcome[] {
   let count = Math.max(0, used);
   return checks.map((check) => {
     const state: State = { ...emptyState(), at, used: count };
-    step([check], [state], now);
+    runStep(step, [check], [state], now);
     count = state.used;
     // The store's window opened when it did, even if all that it counted was given back.
     return { now, states: [{ ...state, at, admittedAt: at }], fallback: undefined };
@@ -30,7 +29,7 @@ function decide(step: Step, checks: StoreCheck[], { now, at }: Reading, used: nu
 
 /** The outcomes of an amendment, which asks for nothing and so is never told to wait. */
 function report(checks: StoreCheck[], reading: Reading): Outcome[] {
-  const outcomes = decide(peek, checks, reading, reading.used);
+  const outcomes = decide('peek', checks, reading, reading.used);
   for (const { states } of outcomes) states[0].waitMs = 0;
   return outcomes;
 }
@@ -42,7 +41,7 @@ function charged(outcome: Outcome): boolean {
 /** Reads first, so that a refusal writes nothing. What the store then answers to the addition is what decides. */
 const consumeAll: BatchStep = async (tally, checks, defer) => {
   const before = await tally.read();
-  const outcomes = decide(consume, checks, before, before.used);
+  const outcomes = decide('consume', checks, before, before.used);
   const hopeful = checks.filter((_, index) => charged(outcomes[index]));
   if (hopeful.length === 0) return outcomes;
 
@@ -50,7 +49,7 @@ const consumeAll: BatchStep = async (tally, checks, defer) => {
   // The fallback has decided these by the time that an overdue addition lands.
   const undo = (late: Reading): void => defer('refund', [{ ...hopeful[0], cost: added, admittedAt: late.at }]);
   const after = await tally.add(added, (call) => void call.then(undo, ignore));
-  const finals = decide(consume, hopeful, after, after.used - added);
+  const finals = decide('consume', hopeful, after, after.used - added);
   // Another process got there between the two calls.
   await tally.giveBack(total(hopeful.filter((_, index) => !charged(finals[index]))), after);
   let next = 0;
@@ -59,7 +58,7 @@ const consumeAll: BatchStep = async (tally, checks, defer) => {
 
 const peekAll: BatchStep = async (tally, checks) => {
   const reading = await tally.read();
-  return decide(peek, checks, reading, reading.used);
+  return decide('peek', checks, reading, reading.used);
 };
 
 function orRetry<T>(call: Promise<T>, retryLater: () => void): Promise<T> {

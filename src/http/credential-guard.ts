@@ -1,7 +1,7 @@
 import type { Request } from 'express';
 import { LRUCache } from 'lru-cache';
 import fixedWindow from '../algorithms/fixed-window';
-import { after } from '../base/maybe';
+import { after, ignore } from '../base/maybe';
 import type { Engine } from '../limiter/engine';
 import type { Verdict } from '../limiter/verdict';
 import type { Attempt } from '../limiter/waiting-room';
@@ -88,7 +88,10 @@ export class CredentialGuard {
     const admittedAt = chargeTimes?.at(-1) ?? now;
     if (ids.every((id) => this.seen.get(id))) {
       // A parallel request with the same credential has paid already.
-      void this.engine.store.run({ step: 'refund', checks: [{ ...this.check, admittedAt }], clients: [address] });
+      void this.engine.store.run(
+        { step: 'refund', checks: [{ ...this.check, admittedAt }], clients: [address] },
+        ignore,
+      );
     }
     for (const id of ids) this.seen.set(id, true);
     return verdict;

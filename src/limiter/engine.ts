@@ -78,8 +78,9 @@ export class Engine implements Issuer {
     const { overrides } = this.backend;
     const question = overrides.isEmpty ? asked : overrides.apply(asked, this.clock);
     if (this.leases !== undefined) this.leases.renewIfDue();
-    const outcome = this.store.run(question);
-    return outcome instanceof Promise ? this.readLater(question, outcome) : this.read(question, outcome);
+    const verdict = this.store.run(question, this.read);
+    if (this.events.isHeard && verdict instanceof Promise && this.events.has('storeLatency')) return this.time(verdict);
+    return verdict;
   }
 
   async close(): Promise<void> {
@@ -110,21 +111,19 @@ export class Engine implements Issuer {
     return this.loading ? this.loading.then(() => this.decide(question)) : this.decide(question);
   }
 
-  private readLater(question: Question, pending: Promise<Outcome>): Promise<Verdict> {
-    if (!this.events.isHeard || !this.events.has('storeLatency'))
-      return pending.then((outcome) => this.read(question, outcome));
+  private time(pending: Promise<Verdict>): Promise<Verdict> {
     const askedAt = performance.now();
-    return pending.then((outcome) => {
-      if (!outcome.fallback) this.events.emit('storeLatency', performance.now() - askedAt);
-      return this.read(question, outcome);
+    return pending.then((verdict) => {
+      if (!verdict.degraded) this.events.emit('storeLatency', performance.now() - askedAt);
+      return verdict;
     });
   }
 
-  private read(question: Question, outcome: Outcome): Verdict {
+  private readonly read = (question: Question, outcome: Outcome): Verdict => {
     const verdict = new Verdict(this, question, outcome);
     if (this.leases !== undefined && verdict.grounds.isCharged) this.holdSlots(this.leases, verdict, outcome);
     return verdict;
-  }
+  };
 
   private holdSlots(leases: Leases, { grounds }: Verdict, outcome: Outcome): void {
     const { question } = grounds;

@@ -36,7 +36,7 @@ export class Leases {
   }
 
   async release(lease: Lease): Promise<void> {
-    if (this.held.delete(lease)) await after(lease.undo, (undo) => this.store.run(undo));
+    if (this.held.delete(lease)) await after(lease.undo, (undo) => this.store.run(undo, ignore));
   }
 
   /** Also called before each decision, so that neither a stalled process nor a test's clock outruns the timer. */
@@ -62,8 +62,8 @@ export class Leases {
   private renew(undo: Operation): Maybe<Operation> {
     const checks = undo.checks.map((check) => ({ ...check, admittedAt: undefined }));
     const charge: Operation = { step: 'charge', checks, clients: undo.clients };
-    const renewed = after(this.store.run(charge), (outcome) => undoOf(charge, outcome, [...checks.keys()]));
-    void this.store.run(undo);
+    const renewed = this.store.run(charge, (_, outcome) => undoOf(charge, outcome, [...checks.keys()]));
+    void this.store.run(undo, ignore);
     return renewed;
   }
 

@@ -171,7 +171,7 @@ export class EngineLimiter implements api.Limiter {
         const checks = [{ ...checkOf(rule, rule.limit, 0, clock()), banMs }];
         return ids[index].map((client) => {
           const amendment = { step, checks, clients: [client] };
-          return after(store.run(amendment), () => step === 'reset' && resets.note(amendment));
+          return store.run(amendment, () => step === 'reset' && resets.note(amendment));
         });
       });
       return Promise.all(amendments);

@@ -1,5 +1,5 @@
 import concurrency from '../algorithms/concurrency';
-import { after } from '../base/maybe';
+import { ignore } from '../base/maybe';
 import type { Rule, RuleCheck } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
 import type { Operation, Store } from '../stores/contract';
@@ -55,7 +55,7 @@ export class Reservation {
     if (indexes.length === 0) return;
     const { store, resets, waitingRoom } = this.keeper;
     const part = partOf(this.question, indexes);
-    await after(store.run({ ...part, step: 'reset' }), () => resets.note(part));
+    await store.run({ ...part, step: 'reset' }, () => resets.note(part));
     waitingRoom.wake(this.question);
   }
 
@@ -73,7 +73,7 @@ export class Reservation {
       correction.clients.push(this.question.clients[index]);
     }
     this.open = this.open.filter((index) => !indexes.includes(index));
-    await Promise.all([refund, charge].map((operation) => operation.checks.length > 0 && store.run(operation)));
+    await Promise.all([refund, charge].map((operation) => operation.checks.length > 0 && store.run(operation, ignore)));
     if (refund.checks.length > 0) waitingRoom.wake(this.question);
   }
 }

@@ -1,4 +1,4 @@
-import type { StepName } from '../algorithms';
+import type { StepName } from '../algorithms/steps';
 import type { Check, State } from '../algorithms/types';
 import type { Maybe } from '../base/maybe';
 import type { Health } from './health';
@@ -22,27 +22,41 @@ export interface Operation<C extends StoreCheck = StoreCheck> {
 export interface Outcome {
   /** The time by the clock that decided. */
   now: number;
-  /** The states after the step. When `run` answers at once, they are good only until its next call. */
+  /** The states after the step. */
   states: State[];
   /** Set when the shared store could not answer. Under `'allow'` and `'deny'` nothing was charged. */
   fallback: Fallback | undefined;
 }
 
+/** Takes what it needs from an outcome, which a store may reuse as soon as this returns. `snapshot` takes it all. */
+export type Reader<O extends Operation, Result> = (operation: O, outcome: Outcome) => Result;
+
 /** The counts of one limiter. */
 export interface Store {
-  run(operation: Operation): Maybe<Outcome>;
+  /** Outcomes are read in the order of the steps that made them. A reader must not run another step. */
+  run<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Maybe<Result>;
   /** Forgets every client. */
   clear(): Promise<void>;
   close(): Promise<void>;
 }
 
+/** Whom a shared store tells. It is no promise, so that a decision costs one promise however many layers it passes. */
+export interface Caller {
+  /** The outcome is good only during the call. */
+  resolve(outcome: Outcome): void;
+  reject(error: Error): void;
+}
+
 /**
- * A store across a network. `run` rejects when no answer comes in time. A `consume` that was rejected ends up
- * uncharged; any other step that was rejected is still delivered, once, when the store is back.
+ * A store across a network. It rejects when no answer comes in time. A `consume` that was rejected ends up uncharged;
+ * any other step that was rejected is still delivered, once, when the store is back.
  */
-export interface SharedStore extends Store {
+export interface SharedStore extends Omit<Store, 'run'> {
   readonly health: Health;
-  /** False while `run` would reject at once for this client. */
+  /** The outcome, if it is known without asking. */
+  recall?(operation: Operation): Outcome | undefined;
+  submit(operation: Operation, caller: Caller): void;
+  /** False while `submit` would reject at once for this client. */
   isUp(client: string): boolean;
 }
 

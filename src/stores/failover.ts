@@ -2,10 +2,11 @@ import concurrency from '../algorithms/concurrency';
 import type { Algorithm } from '../algorithms/types';
 import type { Logger } from '../base/logger';
 import { ignore, type Maybe } from '../base/maybe';
-import type { Clock, Fallback, Operation, Outcome, SharedStore, Store } from './contract';
+import type { Clock, Fallback, Operation, Outcome, Reader, SharedStore, Store } from './contract';
 import { Debts } from './debts';
 import { MemoryStore } from './memory/memory-store';
-import { chargedIndexes, partOf, snapshot } from './operations';
+import { chargedIndexes, partOf } from './operations';
+import { type Answerer, Pending } from './pending';
 
 const PAYMENTS_AT_ONCE = 512;
 
@@ -42,12 +43,13 @@ export interface FailoverOptions {
  * Answers from a shared store, and never fails when that does. It mirrors each answer in the process, so that in an
  * outage a client carries on from its last known count, and it tells the store afterwards what it admitted meanwhile.
  */
-export class FailoverStore implements Store {
+export class FailoverStore implements Store, Answerer {
   private readonly mirror: MemoryStore;
   private readonly debts: Debts;
   private readonly stopWatching: () => void;
   /** How far the shared store's clock is ahead of ours. The mirrored states are in its time. */
   private skewMs = 0;
+  private lastAnsweredAt = 0;
   private readonly now: Clock;
 
   constructor(
@@ -67,30 +69,29 @@ export class FailoverStore implements Store {
     });
   }
 
-  run(operation: Operation): Maybe<Outcome> {
-    const { shared } = this;
-    if (!shared.health.isWhole && !operation.clients.every((client) => shared.isUp(client))) {
+  run<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Maybe<Result> {
+    if (!this.shared.health.isWhole && !this.reaches(operation)) {
       const outcome = this.runLocally(operation);
       this.passOnLater(operation, outcome);
-      return outcome;
+      return read(operation, outcome);
     }
     if (!this.debts.isEmpty) for (const client of operation.clients) this.pay(client);
+    const known = this.shared.recall?.(operation);
+    return known ? read(operation, known) : this.ask(operation, read);
+  }
 
-    const answer = shared.run(operation);
-    if (!(answer instanceof Promise)) return answer;
-    return answer.then(
-      (outcome) => {
-        this.skewMs = outcome.now - Date.now();
-        if (this.options.onStoreError === 'local') this.mirror.copy(operation, outcome);
-        return outcome;
-      },
-      () => {
-        const outcome = this.runLocally(operation);
-        // The shared store has taken on any other step, and will deliver it.
-        if (operation.step === 'consume') this.passOnLater(operation, outcome);
-        return snapshot(operation, outcome);
-      },
-    );
+  noteAnswer(operation: Operation, outcome: Outcome): void {
+    // A whole batch has one time.
+    if (outcome.now !== this.lastAnsweredAt) this.skewMs = outcome.now - Date.now();
+    this.lastAnsweredAt = outcome.now;
+    if (this.options.onStoreError === 'local') this.mirror.copy(operation, outcome);
+  }
+
+  answerInstead(operation: Operation): Outcome {
+    const outcome = this.runLocally(operation);
+    // The shared store has taken on any other step, and will deliver it.
+    if (operation.step === 'consume') this.passOnLater(operation, outcome);
+    return outcome;
   }
 
   async clear(): Promise<void> {
@@ -105,11 +106,18 @@ export class FailoverStore implements Store {
     await this.shared.close();
   }
 
+  private reaches({ clients }: Operation): boolean {
+    return clients.every((client) => this.shared.isUp(client));
+  }
+
+  private ask<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Promise<Result> {
+    return new Promise((settle) => this.shared.submit(operation, new Pending(this, operation, read, settle)));
+  }
+
   private runLocally(operation: Operation): Outcome {
     const fallback = this.options.onStoreError;
-    const outcome = this.mirror.run(fallback === 'local' ? forMirror(operation) : { ...operation, step: 'peek' });
-    outcome.fallback = fallback;
-    return outcome;
+    const local: Operation = fallback === 'local' ? forMirror(operation) : { ...operation, step: 'peek' };
+    return this.mirror.run(local, (_, { now, states }) => ({ now, states, fallback }));
   }
 
   /** Sees that what was done locally reaches the shared store in the end. */
@@ -156,6 +164,6 @@ export class FailoverStore implements Store {
   }
 
   private send(operation: Operation): Promise<unknown> {
-    return Promise.resolve(this.shared.run(operation)).catch(ignore);
+    return new Promise((done) => this.shared.submit(operation, { resolve: done, reject: done }));
   }
 }

@@ -1,5 +1,5 @@
 import type { State } from '../algorithms/types';
-import type { Operation, Outcome, StoreCheck } from './contract';
+import type { Caller, Operation, Outcome, StoreCheck } from './contract';
 
 /** For the states of algorithms that keep no log. Nothing writes to it. */
 export const NO_ENTRIES: number[] = [];
@@ -8,9 +8,21 @@ export function emptyState(): State {
   return { at: 0, used: 0, extra: 0, bannedUntil: 0, entries: NO_ENTRIES, size: 0, free: 0, waitMs: 0, changed: false };
 }
 
-/** An outcome that outlives the store's next `run`. */
+/** An outcome to keep. */
 export function snapshot({ checks }: Operation, outcome: Outcome): Outcome {
   return { ...outcome, states: checks.map((_, index) => ({ ...outcome.states[index] })) };
+}
+
+/** The outcome that `submit` has a shared store give, for where a promise and a copy cost nothing that matters. */
+export function outcomeOf(operation: Operation, submit: (caller: Caller) => void): Promise<Outcome> {
+  return new Promise((resolve, reject) =>
+    submit({ resolve: (outcome) => resolve(snapshot(operation, outcome)), reject }),
+  );
+}
+
+export function hasOneClient({ clients }: Operation): boolean {
+  for (let i = 1; i < clients.length; i++) if (clients[i] !== clients[0]) return false;
+  return true;
 }
 
 /** The index of the enforced check with the longest wait, if any objected. */

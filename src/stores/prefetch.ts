@@ -1,9 +1,9 @@
 import { clearInterval, setInterval } from 'node:timers';
-import { steps } from '../algorithms';
+import { runStep } from '../algorithms/steps';
 import type { State } from '../algorithms/types';
-import { after, type Maybe } from '../base/maybe';
-import type { Clock, Operation, Outcome, Store, StoreCheck } from './contract';
-import { admissionTime, refusingIndex, snapshot } from './operations';
+import { ignore, type Maybe } from '../base/maybe';
+import type { Clock, Operation, Outcome, Reader, Store, StoreCheck } from './contract';
+import { admissionTime, hasOneClient, refusingIndex, snapshot } from './operations';
 
 /** A block is at most this share of what its key has left, so blocks shrink to nothing near the limit. */
 const SHARE_OF_WHAT_IS_LEFT = 1 / 16;
@@ -57,13 +57,12 @@ export class PrefetchStore implements Store {
     private readonly clock: Clock | undefined,
   ) {}
 
-  run(operation: Operation): Maybe<Outcome> {
-    const { step, checks, clients } = operation;
-    if (step !== 'consume') return this.runOther(operation);
-    const account = clients[0] === clients[clients.length - 1] ? this.account(operation) : undefined;
-    if (!account) return this.store.run(operation);
-    account.demand += checks[0].cost;
-    return this.consume(account, operation);
+  run<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Maybe<Result> {
+    if (operation.step !== 'consume') return this.runOther(operation, read);
+    const account = hasOneClient(operation) ? this.account(operation) : undefined;
+    if (!account) return this.store.run(operation, read);
+    account.demand += operation.checks[0].cost;
+    return this.consume(account, operation, read);
   }
 
   async clear(): Promise<void> {
@@ -76,36 +75,41 @@ export class PrefetchStore implements Store {
     await this.store.close();
   }
 
-  private consume(account: Account, operation: Operation): Maybe<Outcome> {
-    const { block, fetching } = account;
+  private consume<O extends Operation, Result>(account: Account, operation: O, read: Reader<O, Result>): Maybe<Result> {
+    const { block } = account;
     const { cost } = operation.checks[0];
     if (block && block.left >= cost && sameLimits(block.checks, operation.checks)) {
       const now = this.timeFor(block);
       if (now < block.closesAt) {
         block.left -= cost;
-        steps.consume(operation.checks, block.states, now);
-        return { now, states: block.states, fallback: undefined };
+        runStep('consume', operation.checks, block.states, now);
+        return read(operation, { now, states: block.states, fallback: undefined });
       }
     }
-    if (fetching) return fetching.then(() => this.consumeLater(account, operation));
-    void this.giveBack(account);
-    const wanted = Math.min(Math.max(account.demand, account.earlierDemand), account.free * SHARE_OF_WHAT_IS_LEFT);
-    if (wanted < cost + 1) return after(this.store.run(operation), (outcome) => this.note(account, operation, outcome));
-    account.fetching = this.fetch(account, operation, Math.floor(wanted)).finally(() => {
-      account.fetching = undefined;
-    });
-    return account.fetching.then(() => this.consumeLater(account, operation));
+    return this.consumeWithoutBlock(account, operation, read);
   }
 
-  private consumeLater(account: Account, operation: Operation): Maybe<Outcome> {
-    const outcome = this.consume(account, operation);
-    return outcome instanceof Promise ? outcome : snapshot(operation, outcome);
+  private consumeWithoutBlock<O extends Operation, Result>(
+    account: Account,
+    operation: O,
+    read: Reader<O, Result>,
+  ): Maybe<Result> {
+    if (!account.fetching) {
+      void this.giveBack(account);
+      const wanted = Math.min(Math.max(account.demand, account.earlierDemand), account.free * SHARE_OF_WHAT_IS_LEFT);
+      if (wanted < operation.checks[0].cost + 1)
+        return this.store.run(operation, (_, outcome) => read(operation, this.note(account, operation, outcome)));
+      account.fetching = this.fetch(account, operation, Math.floor(wanted)).finally(() => {
+        account.fetching = undefined;
+      });
+    }
+    return account.fetching.then(() => this.consume(account, operation, read));
   }
 
   private async fetch(account: Account, { checks, clients }: Operation, size: number): Promise<void> {
     const request: Operation = { step: 'consume', checks: checks.map((check) => ({ ...check, cost: size })), clients };
     const askedAt = Date.now();
-    const outcome = await after(this.store.run(request), (answer) => snapshot(request, answer));
+    const outcome = await this.store.run(request, snapshot);
     const { now, states, fallback } = this.note(account, request, outcome);
     if (refusingIndex(request, outcome) !== undefined || (fallback && fallback !== 'local')) return;
     const ends = checks.map((c, i) => Math.min(c.algorithm.clearAt(states[i], c), states[i].at + c.windowMs));
@@ -128,12 +132,10 @@ export class PrefetchStore implements Store {
   }
 
   /** A peek, a reset or a ban must see the client's true count, and must not be outlived by a block. */
-  private runOther(operation: Operation): Maybe<Outcome> {
-    if (operation.step === 'charge' || operation.step === 'refund') return this.store.run(operation);
+  private runOther<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Maybe<Result> {
+    if (operation.step === 'charge' || operation.step === 'refund') return this.store.run(operation, read);
     const accounts = [...this.accounts.values()].flatMap((byClient) => byClient.get(operation.clients[0]) ?? []);
-    return this.settle(accounts).then(() =>
-      after(this.store.run(operation), (outcome) => snapshot(operation, outcome)),
-    );
+    return this.settle(accounts).then(() => this.store.run(operation, read));
   }
 
   private account({ checks, clients }: Operation): Account | undefined {
@@ -177,6 +179,6 @@ export class PrefetchStore implements Store {
     account.block = undefined;
     if (!block || block.left === 0) return;
     const checks = block.checks.map((check, i) => ({ ...check, cost: block.left, admittedAt: block.admittedAt[i] }));
-    return this.store.run({ step: 'refund', checks, clients: checks.map(() => client) });
+    return this.store.run({ step: 'refund', checks, clients: checks.map(() => client) }, ignore);
   }
 }

@@ -19,15 +19,15 @@ function setUp(aheadMs = 0) {
     health,
     isSilent: false,
     isUp: () => health.isWhole,
-    async run(asked) {
-      if (!shared.isSilent) return snapshot(asked, counts.run(asked));
-      if (asked.step !== 'consume') counts.run(asked);
-      throw new Error('no answer');
+    submit(asked, caller) {
+      if (!shared.isSilent) return counts.run(asked, (_, outcome) => caller.resolve(outcome));
+      if (asked.step !== 'consume') counts.run(asked, snapshot);
+      caller.reject(new Error('no answer'));
     },
   };
   const quiet = { logger: { warn() {} }, onDown() {}, onUp() {} };
   const store = new FailoverStore(shared, { onStoreError: 'local', maxKeys: 10, ...quiet });
-  return { shared, health, run: (step) => store.run(operation(step)) };
+  return { shared, health, run: (step) => store.run(operation(step), snapshot) };
 }
 
 test.each([-60_000, 60_000])('an outage keeps the time of a store whose clock is %i ms ahead', async (aheadMs) => {

@@ -4,6 +4,7 @@ import concurrency from '../../src/algorithms/concurrency';
 import { productRemainder } from '../../src/algorithms/exact';
 import strikes from '../../src/algorithms/strikes';
 import { MemoryStore } from '../../src/stores/memory/memory-store';
+import { snapshot } from '../../src/stores/operations';
 import { START, testClock } from '../support/stores';
 
 // What only an outage, a clock that steps back or an exact instant brings about. Times are milliseconds from START.
@@ -20,7 +21,7 @@ function timeline(...rules) {
     clock.now = START + time;
     const admittedAt = admitted === undefined ? undefined : START + admitted;
     const checks = rules.map((each) => ({ ...each, admittedAt, ...more }));
-    return { ...store.run({ step, checks, clients: checks.map(() => 'ann') }).states[rules.length - 1] };
+    return store.run({ step, checks, clients: checks.map(() => 'ann') }, snapshot).states[rules.length - 1];
   };
 }
 

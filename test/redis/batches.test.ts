@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { algorithms } from '../../src/algorithms';
 import { MemoryStore } from '../../src/stores/memory/memory-store';
-import { encodeBatch } from '../../src/stores/redis/batch';
-import { decodeReply } from '../../src/stores/redis/reply';
+import { snapshot } from '../../src/stores/operations';
+import { argumentFor, encodeBatch } from '../../src/stores/redis/batch';
+import { readReply } from '../../src/stores/redis/reply';
 import { runScript } from '../../src/stores/redis/script';
 import { START, testClock, useRedis } from '../support/stores';
 
@@ -40,14 +41,21 @@ function summary({ operation }, { states }) {
   });
 }
 
+async function onRedis(calls) {
+  const encoded = encodeBatch(calls);
+  const reply = await runScript(server.admin, encoded.keys, argumentFor(encoded));
+  const outcomes = [];
+  readReply(calls, reply, ({ operation }, outcome) => outcomes.push(snapshot(operation, outcome)));
+  return outcomes;
+}
+
 /** Runs `calls` as one batch, expects the answers that the process gives, and returns them. */
 async function batch(...calls) {
-  const { keys, json } = encodeBatch(calls);
-  const outcomes = decodeReply(calls, await runScript(server.admin, keys, ['0', '0', json]));
+  const outcomes = await onRedis(calls);
   const answers = calls.map((each, index) => summary(each, outcomes[index]));
   const expected = calls.map((each) => {
     clock.now = each.now;
-    return summary(each, memory.run(each.operation));
+    return summary(each, memory.run(each.operation, snapshot));
   });
   expect(answers).toEqual(expected);
   return answers;
@@ -191,8 +199,7 @@ test.each(['token-bucket', 'leaky-bucket'])('a %s drains and waits exactly past 
 test('the sketch of a log that comes back frees no entry early', async () => {
   const check = rule('sliding-log', 4, 1000);
   const calls = [0, 100, 200, 300].map((time) => call('consume', [check], time));
-  const { keys, json } = encodeBatch(calls);
-  const [state] = decodeReply(calls, await runScript(server.admin, keys, ['0', '0', json]))[3].states;
+  const [state] = (await onRedis(calls))[3].states;
   const free = [999, 1000, 1299, 1300].map((time) => check.algorithm.advance(state, check, START + time));
   expect(free).toEqual([0, 1, 1, 4]);
 });

@@ -1,4 +1,5 @@
-import { type AlgorithmName, steps } from '../../algorithms';
+import type { AlgorithmName } from '../../algorithms';
+import { runStep } from '../../algorithms/steps';
 import { checkOf, type Rule, resolveRule } from '../../policy/rule';
 import { DEFAULT_KEY } from '../../policy/rule-book';
 import { emptyState } from '../../stores/operations';
@@ -24,7 +25,7 @@ export class Trial {
     let refused = 0;
     for (let i = 0; i < times.length && refused < enough; i++) {
       for (let request = 0; request < counts[i]; request++) {
-        steps.consume(checks, states, times[i]);
+        runStep('consume', checks, states, times[i]);
         if (states[0].waitMs > 0) refused++;
       }
     }

@@ -1,6 +1,6 @@
-import { steps } from '../../algorithms';
+import { runStep } from '../../algorithms/steps';
 import type { State } from '../../algorithms/types';
-import type { Clock, Operation, Outcome, Store } from '../contract';
+import type { Clock, Operation, Outcome, Reader, Store } from '../contract';
 import { emptyState } from '../operations';
 import { sweep } from './sweeper';
 import { Table } from './table';
@@ -21,7 +21,8 @@ export class MemoryStore implements Store {
     private readonly tables: Tables = new Map(),
   ) {}
 
-  run({ step, checks, clients }: Operation): Outcome {
+  run<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Result {
+    const { step, checks, clients } = operation;
     const { states, sources, slots } = this;
     const now = this.clock();
     for (let i = 0; i < checks.length; i++) {
@@ -31,13 +32,13 @@ export class MemoryStore implements Store {
       slots[i] = table.find(clients[i]);
       table.load(slots[i], states[i], checks[i]);
     }
-    steps[step](checks, states, now);
+    runStep(step, checks, states, now);
     for (let i = 0; i < checks.length; i++) {
       const slot = slots[i];
       if (states[i].changed) sources[i].save(slot, clients[i], states[i], checks[i], now);
       else if (slot !== undefined && states[i].waitMs > 0) sources[i].noteRefusal(slot);
     }
-    return { now, states, fallback: undefined };
+    return read(operation, { now, states, fallback: undefined });
   }
 
   /** Takes on the states that another store answered with. */

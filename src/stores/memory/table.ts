@@ -1,3 +1,4 @@
+import { expiryOf } from '../../algorithms/steps';
 import type { Check, State } from '../../algorithms/types';
 import { detach } from '../../base/text';
 import { NO_ENTRIES } from '../operations';
@@ -52,7 +53,7 @@ export class Table {
 
   /** Stores `state` in the slot that `find` gave, or forgets the client if nothing in it counts any more. */
   save(found: number | undefined, client: string, state: State, check: Check, now: number): void {
-    const expiry = Math.max(check.algorithm.clearAt(state, check), state.bannedUntil);
+    const expiry = expiryOf(state, check);
     if (expiry <= now) {
       if (found !== undefined) this.remove(found);
       return;

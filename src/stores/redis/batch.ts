@@ -1,6 +1,6 @@
 import type { Operation, StoreCheck } from '../contract';
 
-// The other side of this wire format is driver.lua.
+// The other side of this wire format is driver.lua, which lists its fields.
 
 /** An operation as Redis needs it. */
 export interface Call {
@@ -12,10 +12,9 @@ export interface Call {
 
 export interface Batch {
   keys: string[];
-  json: string;
+  /** The script's argument, but for the fields that change each time that it is sent. */
+  text: string;
 }
-
-export const EMPTY_BATCH: Batch = { keys: [], json: '[0,false]' };
 
 function encodeCheck(check: StoreCheck): string {
   let rare = '';
@@ -27,18 +26,19 @@ function encodeCheck(check: StoreCheck): string {
   if (check.banMs !== undefined) rare += `,"banMs":${check.banMs}`;
   if (check.patienceMs !== undefined) rare += `,"patienceMs":${check.patienceMs}`;
   const { algorithm, limit, windowMs, capacity, cost } = check;
-  return `,"${algorithm.name}",${limit},${windowMs},${capacity},${cost},${rare === '' ? false : `{${rare.slice(1)}}`}`;
+  const log = algorithm.keepsLog ? 'log' : '';
+  return [algorithm.name, log, limit, windowMs, capacity, cost, rare && `{${rare.slice(1)}}`, ''].join('\0');
 }
 
-/** Most calls have the shape of the one before, in this batch or the last. */
-let latest: { call: Call; json: string } | undefined;
+/** Most calls have the checks of the one before, in this batch or the last. */
+let latest = { checks: [] as StoreCheck[], text: '', hasLog: false };
 
-function encodeShape(call: Call): string {
-  if (latest === undefined || !sameShape(call, latest.call)) {
-    const { step, checks } = call.operation;
-    latest = { call, json: `,"${step}",${call.now ?? false},${checks.length}${checks.map(encodeCheck).join('')}` };
+function encodeChecks(checks: StoreCheck[]): typeof latest {
+  if (checks !== latest.checks) {
+    const text = [checks.length, '\0', ...checks.map(encodeCheck)].join('');
+    latest = { checks, text, hasLog: checks.some(({ algorithm }) => algorithm.keepsLog) };
   }
-  return latest.json;
+  return latest;
 }
 
 function sameShape(one: Call, other: Call): boolean {
@@ -49,34 +49,65 @@ function sameShape(one: Call, other: Call): boolean {
   );
 }
 
-function sameClients({ operation: one }: Call, { operation: other }: Call): boolean {
-  for (let i = 0; i < one.clients.length; i++) if (one.clients[i] !== other.clients[i]) return false;
-  return true;
-}
-
-/**
- * Says each key and each shape once, however many calls have it. A run is three numbers: a shape, how many sets of
- * keys follow, and how many times over each is asked, which spares a hot key from being loaded again and again.
- */
-export function encodeBatch(calls: Call[]): Batch {
-  if (calls.length === 1) return { keys: calls[0].keys, json: `[1${encodeShape(calls[0])},false,1,1,1]` };
-  const keys = new Map<string, number>();
-  const uses: number[] = [];
-  const shapes = new Map<string, number>();
-  const runs: number[] = [];
-  for (let start = 0, end = 1; start < calls.length; start = end++) {
-    const call = calls[start];
-    while (end < calls.length && sameShape(call, calls[end]) && sameClients(call, calls[end])) end++;
-    const shape = numberOf(encodeShape(call), shapes);
-    if (start > 0 && runs[runs.length - 3] === shape && runs[runs.length - 1] === end - start) runs[runs.length - 2]++;
-    else runs.push(shape, 1, end - start);
-    for (const key of call.keys) uses.push(numberOf(key, keys));
+/** How many times in a row the call at `start` is made. */
+function repeatsAt(calls: Call[], start: number): number {
+  const { clients } = calls[start].operation;
+  let end = start + 1;
+  for (; end < calls.length && sameShape(calls[start], calls[end]); end++) {
+    const others = calls[end].operation.clients;
+    for (let i = 0; i < clients.length; i++) if (clients[i] !== others[i]) return end - start;
   }
-  const json = `[${shapes.size}${[...shapes.keys()].join('')},${uses.length > keys.size && `[${uses}]`},${runs}]`;
-  return { keys: [...keys.keys()], json };
+  return end - start;
 }
 
-/** Numbers distinct texts from 1, as Lua does. */
-function numberOf(text: string, numbers: Map<string, number>): number {
-  return numbers.get(text) ?? numbers.set(text, numbers.size + 1).size;
+/** Says each key once, however many calls use it. A call that is repeated, as for a hot key, is loaded once too. */
+export function encodeBatch(calls: Call[]): Batch {
+  const keys = new KeyList(calls.length > 1);
+  let runs = '';
+  let hasLog = false;
+  for (let next = 0; next < calls.length; ) {
+    const first = calls[next];
+    const repeats = repeatsAt(calls, next);
+    let sets = 0;
+    do {
+      keys.add(calls[next].keys);
+      sets++;
+      next += repeats;
+    } while (next < calls.length && sameShape(first, calls[next]) && repeatsAt(calls, next) === repeats);
+    const checks = encodeChecks(first.operation.checks);
+    runs += `${first.operation.step}\0${first.now ?? ''}\0${sets}\0${repeats}\0${checks.text}`;
+    hasLog ||= checks.hasLog;
+  }
+  return { keys: keys.distinct, text: `${hasLog ? 'log' : ''}\0${keys.uses}\0${runs}` };
+}
+
+/** The script's argument. A batch with no sequence number leaves no receipt. */
+export function argumentFor({ text }: Batch, sequence: number | undefined): string {
+  return `${sequence ?? ''}\0${Date.now()}\0${text}`;
+}
+
+class KeyList {
+  readonly distinct: string[] = [];
+  /** From 1, as Lua counts. */
+  private readonly numbers: Map<string, number> | undefined;
+  private readonly used: number[] = [];
+
+  constructor(mayRepeat: boolean) {
+    this.numbers = mayRepeat ? new Map() : undefined;
+  }
+
+  get uses(): string {
+    return this.used.length > this.distinct.length ? `[${this.used}]` : '';
+  }
+
+  add(keys: string[]): void {
+    for (const key of keys) {
+      let number = this.numbers?.get(key);
+      if (number === undefined) {
+        number = this.distinct.push(key);
+        this.numbers?.set(key, number);
+      }
+      this.used.push(number);
+    }
+  }
 }

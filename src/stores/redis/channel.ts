@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { Breaker } from '../breaker';
+import type { Outcome } from '../contract';
 import type { Health } from '../health';
 import { chargedIndexes, undoOf } from '../operations';
 import { FIRST_CONNECTION_MS, silence, type Watchdog, type Watcher } from '../watchdog';
-import { type Batch, EMPTY_BATCH, encodeBatch } from './batch';
+import { argumentFor, type Batch, encodeBatch } from './batch';
 import type { Connection } from './connection';
-import { abandon, type Job, jobForPart, mustArrive } from './job';
+import { abandon, answer, type Job, jobForPart, mustArrive } from './job';
 import { BATCH_SIZE, JobQueue } from './job-queue';
-import { decodeReply, REPLY_HEADER_BYTES } from './reply';
+import { REPLY_HEADER_BYTES, readReply } from './reply';
 import { type Route, routeTo } from './route';
 import { replyCode } from './script';
 import type { Turn } from './turn';
@@ -15,6 +16,7 @@ import type { Turn } from './turn';
 const MOST_FLIGHTS = 8;
 const MOST_QUEUED = 1_000_000;
 const MOST_QUEUED_IN_AN_OUTAGE = 100_000;
+const EMPTY_BATCH = encodeBatch([]);
 const NO_REPLY = Buffer.alloc(0);
 
 /**
@@ -147,10 +149,10 @@ export class Channel {
     );
   }
 
-  private call({ keys, json }: Batch, receipt: Receipt | undefined): Promise<Buffer> {
-    const args = [String(receipt?.sequence ?? 0), String(Date.now()), json];
+  private call(batch: Batch, receipt: Receipt | undefined): Promise<Buffer> {
+    const keys = receipt ? [...batch.keys, receipt.key] : batch.keys;
     try {
-      return this.route.run(receipt ? keys.concat(receipt.key) : keys, args);
+      return this.route.run(keys, argumentFor(batch, receipt?.sequence));
     } catch (error) {
       // As ioredis 5 does when it auto-pipelines to a slot that has no node. From a timer, that would end the process.
       this.host.connection.reroute();
@@ -184,17 +186,17 @@ export class Channel {
       return;
     }
     if (this.host.watchdog.isIdle) this.host.turn.flushEarly();
-    const outcomes = decodeReply(jobs, reply);
-    for (let i = 0; i < jobs.length; i++) {
-      const job = jobs[i];
-      if (!job.abandoned) job.resolve(outcomes[i]);
-      else if (job.operation.step === 'consume') {
-        // Its caller was answered without Redis, so what Redis charged must not stand.
-        const charged = chargedIndexes(job.operation, outcomes[i]);
-        if (charged.length > 0) this.add(jobForPart(job, undoOf(job.operation, outcomes[i], charged), charged));
-      }
-    }
+    readReply(jobs, reply, this.deliver);
   }
+
+  private readonly deliver = (job: Job, outcome: Outcome): void => {
+    if (!job.abandoned) answer(job, outcome);
+    else if (job.operation.step === 'consume') {
+      // Its caller was answered without Redis, so what Redis charged must not stand.
+      const charged = chargedIndexes(job.operation, outcome);
+      if (charged.length > 0) this.add(jobForPart(job, undoOf(job.operation, outcome, charged), charged));
+    }
+  };
 
   private end(flight: Flight, isReceiptSound: boolean): void {
     this.flights.delete(flight);

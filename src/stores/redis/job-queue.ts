@@ -1,4 +1,4 @@
-import type { Job } from './job';
+import { answerIfKnown, type Job } from './job';
 
 /** Small enough that Redis works on one batch while Node prepares the next. */
 export const BATCH_SIZE = 32;
@@ -38,7 +38,7 @@ export class JobQueue {
       const job = this.jobs[this.head];
       if (job.alone && batch.length > 0) break;
       this.head++;
-      if (hasWaited && job.resolveIfKnown?.()) continue;
+      if (hasWaited && answerIfKnown(job)) continue;
       batch.push(job);
       keys += job.keys.length;
     }

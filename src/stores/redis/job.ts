@@ -1,15 +1,16 @@
 import { ignore } from '../../base/maybe';
-import type { Operation, Outcome } from '../contract';
+import type { Caller, Operation, Outcome } from '../contract';
 import type { Call } from './batch';
+import { commonTagOf } from './keys';
+import type { KnownRefusals } from './known-refusals';
 
 /** A call on its way to Redis, and whom to tell. */
 export interface Job extends Call {
-  /** The hash tag of each key. */
-  tags: number[];
-  resolve(outcome: Outcome): void;
-  reject(error: Error): void;
-  /** Answers the caller, if the answer has become known in the process while the job waited its turn. */
-  resolveIfKnown?(): boolean;
+  /** The hash tag of its keys, if they all have the same. */
+  tag: number | undefined;
+  caller: Caller;
+  /** To be told of the answer, and to be asked for it if the job has waited its turn. */
+  refusals: KnownRefusals | undefined;
   /** Its caller has been told that Redis did not answer. */
   abandoned: boolean;
   /** Redis has once refused the company that it was sent in. */
@@ -18,20 +19,13 @@ export interface Job extends Call {
   alone: boolean;
 }
 
-/** A job for some of the keys of another, which nobody waits for until its `resolve` and `reject` are set. */
-export function jobForPart(whole: Job, operation: Operation, indexes: number[]): Job {
+const NOBODY: Caller = { resolve: ignore, reject: ignore };
+
+/** A job for some of the keys of another. */
+export function jobForPart(whole: Job, operation: Operation, indexes: number[], caller = NOBODY): Job {
   const keys = indexes.map((index) => whole.keys[index]);
-  const tags = indexes.map((index) => whole.tags[index]);
-  return {
-    ...whole,
-    operation,
-    keys,
-    tags,
-    resolve: ignore,
-    reject: ignore,
-    resolveIfKnown: undefined,
-    abandoned: false,
-  };
+  const tag = whole.tag ?? commonTagOf(operation.clients);
+  return { ...whole, operation, keys, tag, caller, refusals: undefined, abandoned: false };
 }
 
 /** A question is of no use once its caller has gone on without the answer. A change must still arrive. */
@@ -39,7 +33,19 @@ export function mustArrive({ operation: { step } }: Job): boolean {
   return step !== 'consume' && step !== 'peek';
 }
 
+export function answer(job: Job, outcome: Outcome): void {
+  job.refusals?.learn(job.operation, outcome);
+  job.caller.resolve(outcome);
+}
+
+/** Answers the caller, if the answer has become known in the process while the job waited its turn. */
+export function answerIfKnown({ refusals, operation, caller }: Job): boolean {
+  const outcome = refusals?.recall(operation);
+  if (outcome) caller.resolve(outcome);
+  return outcome !== undefined;
+}
+
 export function abandon(job: Job, cause: Error): void {
   job.abandoned = true;
-  job.reject(cause);
+  job.caller.reject(cause);
 }

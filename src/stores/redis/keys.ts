@@ -23,6 +23,12 @@ export function tagOf(client: string): number {
   return Math.imul(hash, 0x9e3779b1) >>> 27;
 }
 
+/** The tag that all of `clients` have, if there is one. */
+export function commonTagOf(clients: string[]): number | undefined {
+  const tag = tagOf(clients[0]);
+  return clients.every((client) => tagOf(client) === tag) ? tag : undefined;
+}
+
 const NOT_PRINTABLE_ASCII = /[^ -~]/;
 
 /** A client as its keys spell it. That spelling is all that a scan shows an operator, so it names the same client. */

@@ -4,7 +4,7 @@ import { peek } from '../../algorithms/decide';
 import strikes from '../../algorithms/strikes';
 import type { State } from '../../algorithms/types';
 import type { Clock, Operation, Outcome, StoreCheck } from '../contract';
-import { refusingIndex, snapshot } from '../operations';
+import { hasOneClient, refusingIndex, snapshot } from '../operations';
 
 /** How long a reset or a refund made by another process can go unnoticed. */
 const TRUSTED_MS = 1000;
@@ -43,7 +43,9 @@ export class KnownRefusals {
     if (this.isEmpty || operation.step !== 'consume') return undefined;
     if (performance.now() >= this.forgetAt) this.clear();
     const { checks, clients } = operation;
-    const refusal = hasOneClient(clients) ? this.byClient.get(clients[0]) : this.byClients.get(JSON.stringify(clients));
+    const refusal = hasOneClient(operation)
+      ? this.byClient.get(clients[0])
+      : this.byClients.get(JSON.stringify(clients));
     if (refusal === undefined || refusal.checks.length !== checks.length) return undefined;
 
     const { states } = refusal;
@@ -79,7 +81,7 @@ export class KnownRefusals {
       until: Math.min(now + TRUSTED_MS, ...logsChangeAt),
       skewMs: now - Date.now(),
     };
-    if (hasOneClient(clients)) this.byClient.set(clients[0], refusal);
+    if (hasOneClient(operation)) this.byClient.set(clients[0], refusal);
     else this.byClients.set(JSON.stringify(clients), refusal);
   }
 
@@ -99,9 +101,4 @@ export class KnownRefusals {
   private get isEmpty(): boolean {
     return this.byClient.size === 0 && this.byClients.size === 0;
   }
-}
-
-function hasOneClient(clients: string[]): boolean {
-  for (let i = 1; i < clients.length; i++) if (clients[i] !== clients[0]) return false;
-  return true;
 }

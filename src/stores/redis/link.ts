@@ -2,14 +2,15 @@ import fixedWindow from '../../algorithms/fixed-window';
 import { show, WeirError } from '../../base/errors';
 import { ignore } from '../../base/maybe';
 import { type Share, Shared } from '../../base/shared';
-import { runApart } from '../apart';
-import type { Operation, Outcome } from '../contract';
+import { type RunPart, runApart } from '../apart';
+import type { Operation } from '../contract';
 import { Health } from '../health';
+import { outcomeOf } from '../operations';
 import { FIRST_CONNECTION_MS, Watchdog } from '../watchdog';
 import { Channel, type ChannelHost } from './channel';
 import { type Client, Connection } from './connection';
-import { type Job, jobForPart } from './job';
-import { TAGS } from './keys';
+import { answer, type Job, jobForPart } from './job';
+import { TAGS, tagOf } from './keys';
 import { Turn } from './turn';
 
 /** An answer can call for more: an undo, or keys sent again one by one, and then their undo. */
@@ -46,10 +47,9 @@ export class Link implements ChannelHost {
   }
 
   submit(job: Job): void {
-    const { tags } = job;
     if (this.channels.length === 1) this.channels[0].add(job);
-    else if (tags.every((tag) => tag === tags[0])) this.channels[tags[0]].add(job);
-    else this.submitApart(job, groupByTag(tags));
+    else if (job.tag !== undefined) this.channels[job.tag].add(job);
+    else this.submitApart(job, groupByTag(job.operation.clients.map(tagOf)));
   }
 
   fail(failed: Channel, cause: Error): void {
@@ -76,9 +76,9 @@ export class Link implements ChannelHost {
   reach(tag = 0): Promise<unknown> {
     const check = { counter: '', algorithm: fixedWindow, limit: 1, windowMs: 1, capacity: 1, cost: 0 };
     const operation: Operation = { step: 'peek', checks: [check], clients: [''] };
-    const call = { operation, keys: [this.receiptStem(tag)], tags: [tag], now: undefined };
+    const call = { operation, keys: [this.receiptStem(tag)], tag, now: undefined, refusals: undefined };
     return new Promise((resolve, reject) => {
-      this.submit({ ...call, resolve, reject, abandoned: false, regrouped: false, alone: false });
+      this.submit({ ...call, caller: { resolve, reject }, abandoned: false, regrouped: false, alone: false });
     }).catch(unavailable);
   }
 
@@ -113,11 +113,12 @@ export class Link implements ChannelHost {
   }
 
   private submitApart(job: Job, groups: number[][]): void {
-    runApart(job.operation, groups, (part, indexes) => {
-      return new Promise<Outcome>((resolve, reject) =>
-        this.submit({ ...jobForPart(job, part, indexes), resolve, reject }),
-      );
-    }).then(job.resolve, job.reject);
+    const runPart: RunPart = (part, indexes) =>
+      outcomeOf(part, (caller) => this.submit(jobForPart(job, part, indexes, caller)));
+    runApart(job.operation, groups, runPart).then(
+      (outcome) => answer(job, outcome),
+      (error: Error) => job.caller.reject(error),
+    );
   }
 }
 

@@ -5,7 +5,7 @@ local call, pack, unpack_bytes, format, type = redis.call, struct.pack, struct.u
 local HEADER_LAYOUT, HEADER, WIDTH, PAGE = '>I6I6I4I4I6', 26, 6, 128
 local FIRST_PAGE_END = '793' -- HEADER + PAGE * WIDTH - 1
 
--- A state is its own `entries`, to spare a table. What the algorithm writes stays in it, for `save` to find.
+-- One table holds the header and stands for the entries. What the algorithm writes stays in it, for `save` to find.
 local on_demand = {
   __index = function(state, index)
     if index <= PAGE then return (unpack_bytes('>I6', state.first_page, HEADER + (index - 1) * WIDTH + 1)) end
@@ -34,13 +34,11 @@ local function load(key)
       at, used, first, size, banned_until = 0, 0, 0, 0, 0
     end
   end
-  local state = {
-    at = at, used = used, extra = first, bannedUntil = banned_until, size = size, free = 0, waitMs = 0, changed = false,
-    entries = false, key = key, stored = size, first_page = size > 0 and value or '', has_patches = false,
+  return setmetatable({
+    at = at, used = used, extra = first, bannedUntil = banned_until, size = size,
+    key = key, stored = size, first_page = size > 0 and value or '', has_patches = false,
     [size + 1] = 0, [size + 2] = 0, -- Room for the entry that most requests add.
-  }
-  state.entries = state
-  return setmetatable(state, on_demand)
+  }, on_demand)
 end
 
 local function save(key, state, ttl)

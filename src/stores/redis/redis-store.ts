@@ -1,8 +1,6 @@
-import type { Maybe } from '../../base/maybe';
 import type { Share } from '../../base/shared';
-import type { Clock, Operation, Outcome, SharedStore, StoreContext } from '../contract';
+import type { Caller, Clock, Operation, Outcome, SharedStore, StoreContext } from '../contract';
 import type { Health } from '../health';
-import { snapshot } from '../operations';
 import type { Client } from './connection';
 import { Keys, tagOf } from './keys';
 import { KnownRefusals } from './known-refusals';
@@ -31,35 +29,34 @@ export class RedisStore implements SharedStore {
     return this.link.isUp(tagOf(client));
   }
 
-  run(operation: Operation): Maybe<Outcome> {
-    const { step, checks, clients } = operation;
-    const known = this.refusals.recall(operation);
-    if (known) return known;
-    if (step !== 'consume' && step !== 'peek') this.refusals.forget(operation);
+  recall(operation: Operation): Outcome | undefined {
+    return this.refusals.recall(operation);
+  }
 
+  submit(operation: Operation, caller: Caller): void {
+    const { step, checks, clients } = operation;
+    const { refusals } = this;
+    if (step !== 'consume' && step !== 'peek') refusals.forget(operation);
+
+    const keys = new Array<string>(checks.length);
+    const firstTag = tagOf(clients[0]);
+    let hasOneTag = true;
+    for (let i = 0; i < checks.length; i++) {
+      const tag = clients[i] === clients[0] ? firstTag : tagOf(clients[i]);
+      hasOneTag &&= tag === firstTag;
+      keys[i] = this.keys.state(checks[i].counter, tag, clients[i]);
+    }
     const now = this.clock?.();
-    const tags = clients.map(tagOf);
-    const keys = checks.map(({ counter }, i) => this.keys.state(counter, tags[i], clients[i]));
-    return new Promise((resolve, reject) => {
-      this.link.submit({
-        operation,
-        keys,
-        now,
-        tags,
-        resolve: (outcome) => {
-          this.refusals.learn(operation, outcome);
-          resolve(outcome);
-        },
-        reject,
-        resolveIfKnown: () => {
-          const outcome = this.refusals.recall(operation);
-          if (outcome) resolve(snapshot(operation, outcome));
-          return outcome !== undefined;
-        },
-        abandoned: false,
-        regrouped: false,
-        alone: false,
-      });
+    this.link.submit({
+      operation,
+      keys,
+      now,
+      tag: hasOneTag ? firstTag : undefined,
+      caller,
+      refusals,
+      abandoned: false,
+      regrouped: false,
+      alone: false,
     });
   }
 

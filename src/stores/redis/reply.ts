@@ -1,6 +1,6 @@
 import type { State } from '../../algorithms/types';
 import type { Outcome } from '../contract';
-import { emptyState } from '../operations';
+import { emptyState, NO_ENTRIES } from '../operations';
 import type { Call } from './batch';
 
 // The other side of this wire format is driver.lua.
@@ -26,29 +26,38 @@ function readState(reply: Buffer, offset: number, state: State): number {
   state.at = reply.readUIntBE(offset, 6) - layout * 2 ** 43;
   state.used = Math.floor(counts / extraRange);
   state.extra = counts - state.used * extraRange;
+  state.bannedUntil = 0;
+  state.waitMs = 0;
   return offset + 12;
 }
 
 /** Stands in for a log that stays on Redis. It is exact until the oldest entry leaves, and too strict after that. */
-function sketchLog(state: State, oldest: number): void {
-  if (state.used === 0) state.entries = [];
-  else if (oldest >= state.at || state.used === 1) state.entries = [state.at, state.used];
-  else state.entries = [oldest, 1, state.at, state.used - 1];
+function sketchLog(state: State): number[] {
+  const { at, used, extra: oldest } = state;
   state.extra = 0;
-  state.size = state.entries.length;
+  if (used === 0) return [];
+  return oldest >= at || used === 1 ? [at, used] : [oldest, 1, at, used - 1];
 }
 
-export function decodeReply(calls: Call[], reply: Buffer): Outcome[] {
+/** Reused from one outcome to the next. */
+const states: State[] = [];
+
+/** Hands each call its outcome, which is good until the next is read. */
+export function readReply<C extends Call>(calls: C[], reply: Buffer, take: (call: C, outcome: Outcome) => void): void {
   const serverNow = reply.readDoubleLE(8);
   let offset = REPLY_HEADER_BYTES;
-  return calls.map(({ operation, now = serverNow }) => {
-    const states = operation.checks.map((check) => {
-      const state = emptyState();
+  for (const call of calls) {
+    const { checks } = call.operation;
+    const now = call.now ?? serverNow;
+    for (let i = 0; i < checks.length; i++) {
+      if (i === states.length) states.push(emptyState());
+      const state = states[i];
+      const check = checks[i];
       offset = readState(reply, offset, state);
-      if (check.algorithm.keepsLog) sketchLog(state, state.extra);
+      state.entries = check.algorithm.keepsLog ? sketchLog(state) : NO_ENTRIES;
+      state.size = state.entries.length;
       state.free = check.algorithm.advance(state, check, now);
-      return state;
-    });
-    return { now, states, fallback: undefined };
-  });
+    }
+    take(call, { now, states, fallback: undefined });
+  }
 }

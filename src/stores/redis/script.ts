@@ -6,8 +6,8 @@ const SHA = createHash('sha1').update(SCRIPT).digest('hex');
 
 /** The commands that ioredis has, but declares no types for. */
 interface BinaryEval {
-  evalshaBuffer(sha: string, keyCount: number, keysAndArguments: string[]): Promise<Buffer>;
-  evalBuffer(script: string, keyCount: number, keysAndArguments: string[]): Promise<Buffer>;
+  evalshaBuffer(sha: string, keyCount: number, keys: string[], argument: string): Promise<Buffer>;
+  evalBuffer(script: string, keyCount: number, keys: string[], argument: string): Promise<Buffer>;
 }
 
 /** The first word of an error that Redis replied with, such as `MOVED`. Undefined for a fault of the connection. */
@@ -16,11 +16,10 @@ export function replyCode(error: Error): string | undefined {
 }
 
 /** Never uses SCRIPT LOAD, which reaches one Cluster node only and which some ACLs and proxies deny. */
-export function runScript(client: Client, keys: string[], args: string[]): Promise<Buffer> {
+export function runScript(client: Client, keys: string[], argument: string): Promise<Buffer> {
   const commands = client as unknown as BinaryEval;
-  const keysAndArguments = keys.concat(args);
-  return commands.evalshaBuffer(SHA, keys.length, keysAndArguments).catch((error: Error) => {
+  return commands.evalshaBuffer(SHA, keys.length, keys, argument).catch((error: Error) => {
     if (replyCode(error) !== 'NOSCRIPT') throw error;
-    return commands.evalBuffer(SCRIPT, keys.length, keysAndArguments);
+    return commands.evalBuffer(SCRIPT, keys.length, keys, argument);
   });
 }
