@@ -78,20 +78,23 @@ export class Gate {
 
   private chooseRules(req: Request, res: Response, next: NextFunction): Passes {
     const set = this.isFreePreflight(req) ? this.preflights : this.engine.policy.select(req, req.method);
-    return after(
-      set,
-      (rules) =>
-        !rules || after(rules.question(req, this.findClient), (question) => this.ask(req, res, next, question)),
-    );
+    if (set instanceof Promise) return set.then((rules) => this.formQuestion(req, res, next, rules));
+    return this.formQuestion(req, res, next, set);
+  }
+
+  private formQuestion(req: Request, res: Response, next: NextFunction, rules: RuleSet | undefined): Passes {
+    if (rules === undefined) return true;
+    const question = rules.question(req, this.findClient);
+    if (question instanceof Promise) return question.then((ready) => this.ask(req, res, next, ready));
+    return this.ask(req, res, next, question);
   }
 
   private ask(req: Request, res: Response, next: NextFunction, question: Question): Passes {
     const { maxDelay } = this.settings;
     const patience = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => departureOf(res) } : undefined;
     const verdict = this.engine.admit(question, patience, this.guard?.attemptFor(req, question));
-    return verdict instanceof Promise
-      ? verdict.then((final) => this.answer(req, res, next, final))
-      : this.answer(req, res, next, verdict);
+    if (verdict instanceof Promise) return verdict.then((final) => this.answer(req, res, next, final));
+    return this.answer(req, res, next, verdict);
   }
 
   private answer(req: Request, res: Response, next: NextFunction, verdict: Verdict): Passes {

@@ -8,6 +8,7 @@ import { watchBirth } from './birthplace';
 import { Gate } from './gate';
 import { OperatorClients } from './operator-clients';
 import type { RateLimiterMiddleware, RateLimiterOptions } from './options';
+import { steadyShape } from './request-shape';
 import { httpSchema } from './schema';
 
 /**
@@ -30,6 +31,7 @@ export function rateLimiter<const Given = never>(
   const middleware: RequestHandler = (req, res, next) => {
     let passes: boolean | Promise<boolean>;
     try {
+      steadyShape(req);
       checkBirth(req);
       passes = gate.enter(req, res, next);
     } catch (error) {

@@ -15,6 +15,7 @@ import { EVENTS } from './events';
 import type * as api from './types';
 import type { Patience } from './waiting-room';
 
+const ACQUIRE_DEFAULTS = v.parse(acquireOptions, {});
 const eventName = v.picklist(EVENTS, `use one of ${EVENTS.map(show).join(', ')}`);
 const scopeOptions = v.optional(optionsObject({ plan: v.optional(v.any()), method: v.optional(is.label) }));
 const wrapOptions = optionsObject({
@@ -71,8 +72,9 @@ export class EngineLimiter implements api.Limiter {
     )[0];
   }
 
-  async acquire(key: api.ClientKey, options: api.AcquireOptions = {}): Promise<api.Decision> {
-    const { cost, maxWait, signal } = validateArgument(acquireOptions, options, 'options');
+  async acquire(key: api.ClientKey, options?: api.AcquireOptions): Promise<api.Decision> {
+    const { cost, maxWait, signal } =
+      options === undefined ? ACQUIRE_DEFAULTS : validateArgument(acquireOptions, options, 'options');
     return acquire(this.#engine, await this.#clients.question(key, cost, undefined), maxWait, signal);
   }
 

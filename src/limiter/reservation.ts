@@ -1,9 +1,9 @@
 import concurrency from '../algorithms/concurrency';
-import { ignore } from '../base/maybe';
+import { after, ignore, type Maybe } from '../base/maybe';
 import type { Rule, RuleCheck } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
 import type { Operation, Store } from '../stores/contract';
-import { partOf } from '../stores/operations';
+import { amendmentOf, indexesOf, partOf } from '../stores/operations';
 import type { Resets } from './resets';
 
 /** The limiter, as a reservation needs it. */
@@ -13,75 +13,82 @@ export interface Keeper {
   readonly waitingRoom: { wake(question: Question): void };
 }
 
+type CheckTest = (check: RuleCheck) => boolean;
+
+/** A true cost replaces the charges that measure something, rather than count requests: those of the first kind there is. */
+const MEASURES: CheckTest[] = [
+  ({ rule }) => rule.costOf !== undefined,
+  ({ cost }) => cost !== 1,
+  ({ rule }) => !rule.hasFixedCost,
+];
+
 /** What one admitted request was charged, for as long as that can still be put right. */
 export class Reservation {
-  /** The indexes of the charges that have been neither settled nor given back. */
-  private open: number[];
-  /** The indexes of the charges that a true cost replaces: those that measure something, rather than count requests. */
-  private readonly measured: number[];
+  /** When each quota was charged. Undefined if it was not, or has since been settled or given back. */
+  private readonly open: (number | undefined)[];
 
-  /** `admittedAt[i]` is undefined for a check that was not charged. */
+  /** `admittedAt` is one time for all the checks, or one for each that was charged. */
   constructor(
     private readonly keeper: Keeper,
     private readonly question: Question,
-    private readonly admittedAt: (number | undefined)[],
+    admittedAt: number | (number | undefined)[],
     private readonly resetsSeen: number,
   ) {
-    const { checks } = question;
-    this.open = [...checks.keys()].filter((i) => admittedAt[i] !== undefined && isQuota(checks[i].rule));
-    const quotas = [...checks.keys()].filter((i) => isQuota(checks[i].rule));
-    const candidates = [
-      quotas.filter((i) => checks[i].rule.costOf),
-      quotas.filter((i) => checks[i].cost !== 1),
-      quotas.filter((i) => !checks[i].rule.hasFixedCost),
-    ];
-    this.measured = candidates.find((indexes) => indexes.length > 0) ?? quotas;
+    this.open = question.checks.map((check, index) => {
+      if (!isQuota(check)) return undefined;
+      return typeof admittedAt === 'number' ? admittedAt : admittedAt[index];
+    });
   }
 
-  settle(cost: number): Promise<unknown> {
-    return this.correct(this.measured, cost);
+  settle(cost: number): Maybe<unknown> {
+    const { checks } = this.question;
+    const measures = MEASURES.find((test) => checks.some((check) => isQuota(check) && test(check)));
+    return this.correct(measures ?? isQuota, cost);
   }
 
   /** Gives back all that has not been settled. */
-  cancel(): Promise<unknown> {
-    return this.correct(this.open, 0);
+  cancel(): Maybe<unknown> {
+    return this.correct(isQuota, 0);
   }
 
   /** Forgets all the client's usage under the rules that `applies` to. */
   async reset(applies: (rule: Rule) => boolean): Promise<void> {
     const { checks } = this.question;
-    const indexes = [...checks.keys()].filter((i) => isQuota(checks[i].rule) && applies(checks[i].rule));
-    this.open = this.open.filter((index) => !indexes.includes(index));
+    const indexes = indexesOf(checks, (check) => isQuota(check) && applies(check.rule));
     if (indexes.length === 0) return;
+    for (const index of indexes) this.open[index] = undefined;
     const { store, resets, waitingRoom } = this.keeper;
-    const part = partOf(this.question, indexes);
-    await store.run({ ...part, step: 'reset' }, () => resets.note(part));
+    await store.run(partOf(this.question, indexes, 'reset'), (part) => resets.note(part));
     waitingRoom.wake(this.question);
   }
 
-  private async correct(indexes: number[], cost: number): Promise<void> {
+  private correct(applies: CheckTest, cost: number): Maybe<unknown> {
     const { store, resets, waitingRoom } = this.keeper;
+    const { checks, clients } = this.question;
     const refund: Operation = { step: 'refund', checks: [], clients: [] };
     const charge: Operation = { step: 'charge', checks: [], clients: [] };
-    for (const index of indexes) {
-      const check = this.question.checks[index];
-      if (cost === check.cost || !this.open.includes(index)) continue;
-      const correction = cost < check.cost ? refund : charge;
-      if (correction === refund && resets.since(this.resetsSeen, check.counter, this.question.clients[index])) continue;
-      const admittedAt = correction === refund ? this.admittedAt[index] : undefined;
-      correction.checks.push({ ...check, cost: Math.abs(cost - check.cost), reserved: check.cost, admittedAt });
-      correction.clients.push(this.question.clients[index]);
+    for (let index = 0; index < checks.length; index++) {
+      const check = checks[index];
+      const chargedAt = this.open[index];
+      if (chargedAt === undefined || !applies(check)) continue;
+      this.open[index] = undefined;
+      const isRefund = cost < check.cost;
+      if (cost === check.cost || (isRefund && resets.since(this.resetsSeen, check.counter, clients[index]))) continue;
+      const correction = isRefund ? refund : charge;
+      correction.checks.push(amendmentOf(check, Math.abs(cost - check.cost), isRefund ? chargedAt : undefined));
+      correction.clients.push(clients[index]);
     }
-    this.open = this.open.filter((index) => !indexes.includes(index));
-    await Promise.all([refund, charge].map((operation) => operation.checks.length > 0 && store.run(operation, ignore)));
-    if (refund.checks.length > 0) waitingRoom.wake(this.question);
+    const refunded =
+      refund.checks.length > 0 && after(store.run(refund, ignore), () => waitingRoom.wake(this.question));
+    if (charge.checks.length === 0) return refunded;
+    return Promise.all([refunded, store.run(charge, ignore)]);
   }
 }
 
-function isQuota(rule: Rule): boolean {
+function isQuota({ rule }: RuleCheck): boolean {
   return !rule.hidden && rule.algorithm !== concurrency;
 }
 
-export function measuresCost({ rule, cost }: RuleCheck): boolean {
-  return isQuota(rule) && (rule.costOf !== undefined || cost !== 1);
+export function measuresCost(check: RuleCheck): boolean {
+  return isQuota(check) && (check.rule.costOf !== undefined || check.cost !== 1);
 }

@@ -1,11 +1,12 @@
 import concurrency, { SLOT_RETRY_MS } from '../algorithms/concurrency';
+import { expiryOf } from '../algorithms/steps';
 import type { State } from '../algorithms/types';
 import type { RuleCheck } from '../policy/rule';
 import type { RuleStatus } from './types';
 
 function statusOf(check: RuleCheck, state: State, now: number): RuleStatus {
   const isBanned = state.bannedUntil > now;
-  const clearInMs = Math.max(check.algorithm.clearAt(state, check), state.bannedUntil, now) - now;
+  const clearInMs = Math.max(expiryOf(state, check) - now, 0);
   return {
     name: check.rule.name,
     limit: check.limit,

@@ -114,8 +114,8 @@ export class Verdict implements Decision {
   get reservation(): Reservation | undefined {
     const grounds = this.#grounds;
     if (!grounds.isCharged) return undefined;
-    const { issuer, question, now, chargeTimes = question.checks.map(() => now) } = grounds;
-    grounds.reservation ??= new Reservation(issuer, question, chargeTimes, grounds.resetsSeen);
+    const { issuer, question, now, chargeTimes, resetsSeen } = grounds;
+    grounds.reservation ??= new Reservation(issuer, question, chargeTimes ?? now, resetsSeen);
     return grounds.reservation;
   }
 
@@ -137,7 +137,10 @@ export class Verdict implements Decision {
 
   // Not async: a bad cost must throw where the handler can see it, even if nobody awaits the result.
   private settleAt(cost: Count): Promise<void> {
-    const trueCost = toCount(cost) ?? validateArgument(count, cost, 'cost');
+    return this.settleMeasuring(toCount(cost) ?? validateArgument(count, cost, 'cost'));
+  }
+
+  private async settleMeasuring(cost: number): Promise<void> {
     // `req.rateLimit` is the last limiter's decision, but the one that measures cost may have come before it.
     const measuring: Verdict[] = [];
     for (let verdict: Verdict | undefined = this; verdict; verdict = verdict.#grounds.earlier) {
@@ -146,8 +149,8 @@ export class Verdict implements Decision {
       measuring.push(verdict);
       if (!issuer.shadow) break;
     }
-    const settled = (measuring.length > 0 ? measuring : [this]).map((verdict) => verdict.reservation?.settle(trueCost));
-    return Promise.all(settled).then(() => undefined);
+    if (measuring.length > 1) await Promise.all(measuring.map((verdict) => verdict.reservation?.settle(cost)));
+    else await (measuring[0] ?? this).reservation?.settle(cost);
   }
 
   /** Gives back all that the request took, since it will not run after all. */

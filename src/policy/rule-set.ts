@@ -25,7 +25,7 @@ export class RuleSet {
   private readonly hasOneKey: boolean;
   private readonly hasFunctions: boolean;
   /** The latest checks. While they stay the same they are reused, which also lets a batch say them once. */
-  private latest: RuleCheck[] = [];
+  private latest: RuleCheck[];
   private readonly hasCalendar: boolean;
   /** The checks, if they are the same for every request. */
   private readonly constant: RuleCheck[] | undefined;
@@ -38,7 +38,9 @@ export class RuleSet {
     this.hasOneKey = this.keys.every((key) => key === this.keys[0]);
     this.hasFunctions = rules.some((rule) => rule.limitOf || rule.costOf);
     this.hasCalendar = rules.some((rule) => rule.periods);
-    this.constant = this.hasFunctions || this.hasCalendar ? undefined : this.checks();
+    const now = this.hasCalendar ? clock() : 0;
+    this.latest = rules.map((rule) => checkOf(rule, rule.limit, rule.cost, now));
+    this.constant = this.hasFunctions || this.hasCalendar ? undefined : this.latest;
   }
 
   /** What to ask the store about `subject`. A `cost` that is given replaces those that the options work out. */
@@ -52,25 +54,32 @@ export class RuleSet {
 
   /** The checks as far as they are known with no request to call the user's functions on. */
   checks(cost?: number, costs?: number[]): RuleCheck[] {
-    const { rules, latest } = this;
+    const { rules } = this;
     const now = this.hasCalendar ? this.clock() : 0;
-    const checks = rules.map((rule, i) => {
+    for (let i = 0; i < rules.length; i++) {
+      const rule = rules[i];
       const ownCost = rule.hasFixedCost ? rule.cost : (cost ?? costs?.[i] ?? rule.cost);
-      return checkOf(rule, rule.limit, ownCost, now);
-    });
-    const isSame = ({ limit, cost, steps }: RuleCheck, i: number): boolean =>
-      limit === latest[i]?.limit && cost === latest[i].cost && steps === latest[i].steps;
-    if (!checks.every(isSame)) this.latest = checks;
+      const check = this.latest[i];
+      const isSamePeriod = rule.periods === undefined || rule.periods.around(now) === check.steps;
+      if (check.limit !== rule.limit || check.cost !== ownCost || !isSamePeriod)
+        this.latest = this.latest.with(i, checkOf(rule, rule.limit, ownCost, now));
+    }
     return this.latest;
   }
 
   private clients<Subject>(subject: Subject, find: ClientFinder<Subject>): Maybe<string[]> {
     const { keys } = this;
-    if (!this.hasOneKey) return mapDistinct(keys, (key) => find(key, subject));
+    if (!this.hasOneKey) return this.severalClients(subject, find);
     const client = find(keys[0], subject);
-    if (keys.length === 1 && typeof client === 'string') return [client];
-    return after(client, (found) => keys.map(() => found));
+    if (typeof client !== 'string') return client.then(this.forEveryRule);
+    return keys.length === 1 ? [client] : this.forEveryRule(client);
   }
+
+  private severalClients<Subject>(subject: Subject, find: ClientFinder<Subject>): Maybe<string[]> {
+    return mapDistinct(this.keys, (key) => find(key, subject));
+  }
+
+  private readonly forEveryRule = (client: string): string[] => this.keys.map(() => client);
 
   private questionInFull(subject: unknown, found: Maybe<string[]>, cost: number | undefined): Maybe<Question> {
     return after(found, (clients): Maybe<Question> => {

@@ -1,3 +1,4 @@
+import type { StepName } from '../algorithms/steps';
 import type { State } from '../algorithms/types';
 import type { Caller, Operation, Outcome, StoreCheck } from './contract';
 
@@ -48,21 +49,39 @@ export function chargedIndexes(operation: Operation, outcome: Outcome): number[]
   return charged;
 }
 
-export function partOf<C extends StoreCheck>({ step, checks, clients }: Operation<C>, indexes: number[]): Operation<C> {
+export function indexesOf<C extends StoreCheck>(checks: C[], test: (check: C) => boolean): number[] {
+  const indexes: number[] = [];
+  for (let i = 0; i < checks.length; i++) if (test(checks[i])) indexes.push(i);
+  return indexes;
+}
+
+export function partOf<C extends StoreCheck>(
+  whole: Operation<C>,
+  indexes: number[],
+  step: StepName = whole.step,
+): Operation<C> {
+  const { checks, clients } = whole;
   return { step, checks: indexes.map((index) => checks[index]), clients: indexes.map((index) => clients[index]) };
+}
+
+/** The check for a refund, or a further charge, of `cost`, after `charged` was. */
+export function amendmentOf<C extends StoreCheck>(charged: C, cost: number, admittedAt: number | undefined): C {
+  const check = { ...charged };
+  check.cost = cost;
+  check.reserved = charged.cost;
+  check.admittedAt = admittedAt;
+  return check;
 }
 
 /** The refund of all that the checks at `indexes` were charged. */
 export function undoOf<C extends StoreCheck>(
-  operation: Operation<C>,
-  outcome: Outcome,
+  { checks, clients }: Operation<C>,
+  { states, now }: Outcome,
   indexes: number[],
 ): Operation<C> {
-  const { checks, clients } = partOf(operation, indexes);
-  const refunds = checks.map((check, position) => ({
-    ...check,
-    reserved: check.cost,
-    admittedAt: admissionTime(outcome.states[indexes[position]], outcome.now),
-  }));
-  return { step: 'refund', checks: refunds, clients };
+  return {
+    step: 'refund',
+    checks: indexes.map((index) => amendmentOf(checks[index], checks[index].cost, admissionTime(states[index], now))),
+    clients: indexes.map((index) => clients[index]),
+  };
 }

@@ -24,10 +24,6 @@ export class Watchdog {
 
   constructor(private readonly timeoutMs: number) {}
 
-  get isIdle(): boolean {
-    return this.watchers.size === 0;
-  }
-
   watch(watcher: Watcher): void {
     this.watchers.set(watcher, this.listenedMs);
     if (this.timer) return;

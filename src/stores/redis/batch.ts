@@ -6,6 +6,8 @@ import type { Operation, StoreCheck } from '../contract';
 export interface Call {
   operation: Operation;
   keys: string[];
+  /** A hash of its client, if it has just one. */
+  hash: number | undefined;
   /** By the user's clock, if there is one. */
   now: number | undefined;
 }
@@ -60,9 +62,27 @@ function repeatsAt(calls: Call[], start: number): number {
   return end - start;
 }
 
+/** Most batches are of different clients, which is cheaper to see by their hashes than by their keys. */
+function mayShareKeys(calls: Call[]): boolean {
+  if (calls.length === 1) return false;
+  const hashes: number[] = [];
+  for (const { hash } of calls) {
+    if (hash === undefined || hashes.includes(hash)) return true;
+    hashes.push(hash);
+  }
+  return false;
+}
+
+function withoutRepeats(used: string[]): { keys: string[]; uses: string } {
+  const numbers = new Map<string, number>();
+  // From 1, as Lua counts.
+  const uses = used.map((key) => numbers.get(key) ?? numbers.set(key, numbers.size + 1).size);
+  return { keys: [...numbers.keys()], uses: numbers.size < used.length ? `[${uses}]` : '' };
+}
+
 /** Says each key once, however many calls use it. A call that is repeated, as for a hot key, is loaded once too. */
 export function encodeBatch(calls: Call[]): Batch {
-  const keys = new KeyList(calls.length > 1);
+  const used: string[] = [];
   let runs = '';
   let hasLog = false;
   for (let next = 0; next < calls.length; ) {
@@ -70,7 +90,7 @@ export function encodeBatch(calls: Call[]): Batch {
     const repeats = repeatsAt(calls, next);
     let sets = 0;
     do {
-      keys.add(calls[next].keys);
+      for (const key of calls[next].keys) used.push(key);
       sets++;
       next += repeats;
     } while (next < calls.length && sameShape(first, calls[next]) && repeatsAt(calls, next) === repeats);
@@ -78,36 +98,11 @@ export function encodeBatch(calls: Call[]): Batch {
     runs += `${first.operation.step}\0${first.now ?? ''}\0${sets}\0${repeats}\0${checks.text}`;
     hasLog ||= checks.hasLog;
   }
-  return { keys: keys.distinct, text: `${hasLog ? 'log' : ''}\0${keys.uses}\0${runs}` };
+  const { keys, uses } = mayShareKeys(calls) ? withoutRepeats(used) : { keys: used, uses: '' };
+  return { keys, text: `${hasLog ? 'log' : ''}\0${uses}\0${runs}` };
 }
 
 /** The script's argument. A batch with no sequence number leaves no receipt. */
 export function argumentFor({ text }: Batch, sequence: number | undefined): string {
   return `${sequence ?? ''}\0${Date.now()}\0${text}`;
-}
-
-class KeyList {
-  readonly distinct: string[] = [];
-  /** From 1, as Lua counts. */
-  private readonly numbers: Map<string, number> | undefined;
-  private readonly used: number[] = [];
-
-  constructor(mayRepeat: boolean) {
-    this.numbers = mayRepeat ? new Map() : undefined;
-  }
-
-  get uses(): string {
-    return this.used.length > this.distinct.length ? `[${this.used}]` : '';
-  }
-
-  add(keys: string[]): void {
-    for (const key of keys) {
-      let number = this.numbers?.get(key);
-      if (number === undefined) {
-        number = this.distinct.push(key);
-        this.numbers?.set(key, number);
-      }
-      this.used.push(number);
-    }
-  }
 }

@@ -34,7 +34,9 @@ interface Flight {
   batch: Batch;
   receipt: Receipt | undefined;
   isSent: boolean;
-  watcher: Watcher;
+  /** By the channel's `listenedMs`. */
+  launchedAt: number;
+  allowedMs: number;
 }
 
 export interface ChannelHost {
@@ -43,6 +45,8 @@ export interface ChannelHost {
   readonly watchdog: Watchdog;
   readonly turn: Turn;
   readonly timeoutMs: number;
+  /** Whether no channel awaits a reply. */
+  readonly isIdle: boolean;
   /** The channel's node has failed. */
   fail(channel: Channel, cause: Error): void;
   /** Redis will not take these jobs together, and has run none of them. */
@@ -54,8 +58,11 @@ export class Channel {
   readonly route: Route;
   private readonly breaker: Breaker;
   private readonly queue = new JobQueue();
-  private readonly flights = new Set<Flight>();
+  /** Not a Set, whose discarded tables would keep every batch alive until the next full collection. */
+  private flights: Flight[] = [];
   private readonly spareReceipts: Receipt[] = [];
+  /** Since the watchdog began to watch this channel. Undefined while it does not. */
+  private listenedMs: number | undefined = undefined;
 
   constructor(
     private readonly host: ChannelHost,
@@ -76,7 +83,11 @@ export class Channel {
   }
 
   get isBusy(): boolean {
-    return this.isUp && this.queue.length + this.flights.size > 0;
+    return this.isUp && this.queue.length + this.flights.length > 0;
+  }
+
+  get awaitsReply(): boolean {
+    return this.flights.length > 0 && this.isUp;
   }
 
   add(job: Job): void {
@@ -88,7 +99,7 @@ export class Channel {
     }
     this.queue.push(job);
     // While Redis has work in hand, a larger batch keeps nobody waiting.
-    if (this.queue.length >= (this.flights.size < 2 ? BATCH_SIZE : 2 * BATCH_SIZE)) this.flush();
+    if (this.queue.length >= (this.flights.length < 2 ? BATCH_SIZE : 2 * BATCH_SIZE)) this.flush();
     else this.host.turn.flushAtEnd(this);
   }
 
@@ -96,10 +107,7 @@ export class Channel {
   trip(cause: Error): void {
     if (!this.isUp) return;
     this.breaker.trip(cause);
-    for (const { jobs, watcher } of this.flights) {
-      this.host.watchdog.forget(watcher);
-      for (const job of jobs) abandon(job, cause);
-    }
+    for (const { jobs } of this.flights) for (const job of jobs) abandon(job, cause);
     for (const job of this.queue.takeAll()) this.add(job);
   }
 
@@ -113,32 +121,43 @@ export class Channel {
   }
 
   flush(): void {
-    while (this.isUp && this.queue.length > 0 && this.flights.size < MOST_FLIGHTS) {
+    while (this.isUp && this.queue.length > 0 && this.flights.length < MOST_FLIGHTS) {
       const jobs = this.queue.takeBatch();
       if (jobs.length > 0) this.launch(jobs);
     }
   }
 
   private launch(jobs: Job[]): void {
-    const { connection, watchdog, timeoutMs } = this.host;
     const needsReceipt = !jobs[0].alone && jobs.some((job) => job.operation.step !== 'peek');
-    let allowedMs = timeoutMs;
     const flight: Flight = {
       jobs,
       batch: encodeBatch(jobs),
       receipt: needsReceipt ? this.takeReceipt() : undefined,
       isSent: false,
-      watcher: (listenedMs) => {
-        if (connection.isStarting)
-          allowedMs = Math.max(timeoutMs, Math.min(listenedMs + timeoutMs, FIRST_CONNECTION_MS));
-        if (listenedMs >= allowedMs) this.host.fail(this, connection.lastError ?? silence(allowedMs));
-        else if (!flight.isSent) this.send(flight);
-      },
+      launchedAt: this.listenedMs ?? 0,
+      allowedMs: this.host.timeoutMs,
     };
-    this.flights.add(flight);
     this.send(flight);
-    watchdog.watch(flight.watcher);
+    this.flights = [...this.flights, flight];
+    if (this.listenedMs === undefined) this.host.watchdog.watch(this.onTick);
+    this.listenedMs ??= 0;
   }
+
+  private readonly onTick: Watcher = (listenedMs) => {
+    const { connection, timeoutMs, watchdog } = this.host;
+    this.listenedMs = listenedMs;
+    for (const flight of this.flights) {
+      if (!this.isUp) break;
+      const waitedMs = listenedMs - flight.launchedAt;
+      if (connection.isStarting)
+        flight.allowedMs = Math.max(timeoutMs, Math.min(waitedMs + timeoutMs, FIRST_CONNECTION_MS));
+      if (waitedMs >= flight.allowedMs) this.host.fail(this, connection.lastError ?? silence(flight.allowedMs));
+      else if (!flight.isSent) this.send(flight);
+    }
+    if (this.awaitsReply) return;
+    this.listenedMs = undefined;
+    watchdog.forget(this.onTick);
+  };
 
   private send(flight: Flight): void {
     if (!this.host.connection.ensureReady()) return;
@@ -161,7 +180,7 @@ export class Channel {
   }
 
   private onError(flight: Flight, error: Error): void {
-    if (!this.flights.has(flight)) return;
+    if (!this.flights.includes(flight)) return;
     const code = replyCode(error);
     if (code === 'CROSSSLOT' || code === 'ASK' || code === 'TRYAGAIN') {
       this.end(flight, true);
@@ -175,7 +194,7 @@ export class Channel {
   }
 
   private land(flight: Flight, reply: Buffer): void {
-    if (!this.flights.has(flight)) return;
+    if (!this.flights.includes(flight)) return;
     const { jobs } = flight;
     const hasRun = reply.length > REPLY_HEADER_BYTES;
     // An empty reply means that the receipt holds a number that we never gave it.
@@ -185,7 +204,7 @@ export class Channel {
       this.host.turn.flushAtEnd(this);
       return;
     }
-    if (this.host.watchdog.isIdle) this.host.turn.flushEarly();
+    if (this.host.isIdle) this.host.turn.flushEarly();
     readReply(jobs, reply, this.deliver);
   }
 
@@ -199,8 +218,7 @@ export class Channel {
   };
 
   private end(flight: Flight, isReceiptSound: boolean): void {
-    this.flights.delete(flight);
-    this.host.watchdog.forget(flight.watcher);
+    this.flights = this.flights.filter((other) => other !== flight);
     if (flight.receipt && isReceiptSound) this.spareReceipts.push(flight.receipt);
     if (this.queue.length > 0) this.host.turn.flushAtEnd(this);
   }
@@ -211,7 +229,7 @@ export class Channel {
    */
   private async probe(): Promise<void> {
     if (!(await this.host.connection.becomesReady())) throw new Error('not connected');
-    const flights = [...this.flights];
+    const { flights } = this;
     const receipt = this.takeReceipt();
     try {
       for (const flight of flights) {

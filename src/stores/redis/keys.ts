@@ -12,15 +12,24 @@ const PLAIN_NAME = /^[\w.+-]{1,13}$/;
 export const TAGS =
   '6u by 25 f9 tf db o2 gg 8c 06 po 4v ed m1 fa iq k4 ca 4h x5 63 ez 2s yk z6 rc ab i7 c9 tx gy p8'.split(' ');
 
-/** A client's index in `TAGS`: the top five bits of its 32-bit FNV-1a hash, multiplied once more to mix them. */
-export function tagOf(client: string): number {
-  let hash = 0x811c9dc5;
+/** A client's 32-bit FNV-1a hash, multiplied once more to mix its top bits. */
+export function hashOf(client: string): number {
+  let hash = 0x811c9dc5 | 0;
   for (let i = 0; i < client.length; i++) {
     const code = client.charCodeAt(i);
-    if (code < 0x20 || code > 0x7e) return tagOf(spellingOf(client));
+    if (code < 0x20 || code > 0x7e) return hashOf(spellingOf(client));
     hash = Math.imul(hash ^ code, 0x01000193);
   }
-  return Math.imul(hash, 0x9e3779b1) >>> 27;
+  return Math.imul(hash, 0x9e3779b1);
+}
+
+/** A client's index in `TAGS`: the top five bits of its hash. */
+export function tagOfHash(hash: number): number {
+  return hash >>> 27;
+}
+
+export function tagOf(client: string): number {
+  return tagOfHash(hashOf(client));
 }
 
 /** The tag that all of `clients` have, if there is one. */

@@ -42,6 +42,10 @@ export class Link implements ChannelHost {
     this.openChannels(connection.client.isCluster ? TAGS.length : 1);
   }
 
+  get isIdle(): boolean {
+    return !this.channels.some((channel) => channel.awaitsReply);
+  }
+
   isUp(tag: number): boolean {
     return this.channels[tag % this.channels.length].isUp;
   }
@@ -76,7 +80,14 @@ export class Link implements ChannelHost {
   reach(tag = 0): Promise<unknown> {
     const check = { counter: '', algorithm: fixedWindow, limit: 1, windowMs: 1, capacity: 1, cost: 0 };
     const operation: Operation = { step: 'peek', checks: [check], clients: [''] };
-    const call = { operation, keys: [this.receiptStem(tag)], tag, now: undefined, refusals: undefined };
+    const call = {
+      operation,
+      keys: [this.receiptStem(tag)],
+      hash: undefined,
+      tag,
+      now: undefined,
+      refusals: undefined,
+    };
     return new Promise((resolve, reject) => {
       this.submit({ ...call, caller: { resolve, reject }, abandoned: false, regrouped: false, alone: false });
     }).catch(unavailable);

@@ -1,8 +1,9 @@
 import type { Share } from '../../base/shared';
 import type { Caller, Clock, Operation, Outcome, SharedStore, StoreContext } from '../contract';
 import type { Health } from '../health';
+import { hasOneClient } from '../operations';
 import type { Client } from './connection';
-import { Keys, tagOf } from './keys';
+import { commonTagOf, hashOf, Keys, tagOf, tagOfHash } from './keys';
 import { KnownRefusals } from './known-refusals';
 import { type Link, shareLink } from './link';
 import { scanKeys } from './scan';
@@ -38,20 +39,18 @@ export class RedisStore implements SharedStore {
     const { refusals } = this;
     if (step !== 'consume' && step !== 'peek') refusals.forget(operation);
 
+    const hash = hasOneClient(operation) ? hashOf(clients[0]) : undefined;
+    const tag = hash === undefined ? commonTagOf(clients) : tagOfHash(hash);
     const keys = new Array<string>(checks.length);
-    const firstTag = tagOf(clients[0]);
-    let hasOneTag = true;
-    for (let i = 0; i < checks.length; i++) {
-      const tag = clients[i] === clients[0] ? firstTag : tagOf(clients[i]);
-      hasOneTag &&= tag === firstTag;
-      keys[i] = this.keys.state(checks[i].counter, tag, clients[i]);
-    }
+    for (let i = 0; i < checks.length; i++)
+      keys[i] = this.keys.state(checks[i].counter, tag ?? tagOf(clients[i]), clients[i]);
     const now = this.clock?.();
     this.link.submit({
       operation,
       keys,
       now,
-      tag: hasOneTag ? firstTag : undefined,
+      hash,
+      tag,
       caller,
       refusals,
       abandoned: false,
