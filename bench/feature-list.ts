@@ -14,7 +14,7 @@ export interface Feature {
   /** It counts in rate-limiter-flexible's Redis store. */
   isFlexible?: boolean;
   /** In place of `consume`. It then has no middleware. */
-  call?(limiter: Limiter, key: string): Promise<Decision>;
+  call?(limiter: Limiter): (key: string) => Promise<Decision | boolean>;
   /** What the app does with each decision. */
   afterwards?(decision: Decision): unknown;
 }
@@ -70,7 +70,8 @@ export const FEATURES: Record<string, Feature> = {
   concurrency: { options: { concurrency: 1000 }, afterwards: (decision) => decision.release() },
   'maxDelay, no wait': { options: { ...ROOMY, maxDelay: 1 } },
   'shadow rule': { options: { rules: [ROOMY, { limit: 1, shadow: true }] } },
-  'acquire, no wait': { options: ROOMY, call: (limiter, key) => limiter.acquire(key) },
+  'acquire, no wait': { options: ROOMY, call: (limiter) => (key) => limiter.acquire(key) },
+  'wrap, no wait': { options: ROOMY, call: (limiter) => limiter.wrap((_key: string) => true, { key: (key) => key }) },
   flexibleStore: { options: ROOMY, redisOnly: true, isFlexible: true },
   prefetch: { options: { ...ROOMY, prefetch: true }, redisOnly: true },
 };

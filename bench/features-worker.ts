@@ -33,9 +33,8 @@ const methods = {
         await afterwards?.(decision);
         return decision;
       };
-      ask = afterwards
-        ? consumeAndGoOn
-        : (client) => call?.(limiter, addresses[client]) ?? limiter.consume(addresses[client]);
+      const decide = call?.(limiter) ?? ((key: string) => limiter.consume(key));
+      ask = afterwards ? consumeAndGoOn : (client) => decide(addresses[client]);
     }
     const admits = (answer: boolean | Decision): boolean =>
       typeof answer === 'boolean' ? answer : answer.allowed && !answer.degraded;

@@ -4,7 +4,7 @@ import type { FeaturesWorker } from './features-worker';
 import { Remote } from './remote';
 import { printTable } from './report';
 
-const CLIENTS = (process.env.CLIENTS ?? '100,100000').split(',').map(Number);
+const CLIENTS = (process.env.CLIENTS ?? '100,1000000').split(',').map(Number);
 
 /** Each feature, through each interface, on each store, with few clients and with many. */
 export async function features(server: RedisServer): Promise<void> {

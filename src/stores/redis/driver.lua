@@ -23,10 +23,12 @@ uses = uses ~= '' and cjson.decode(uses)
 local values = log and {} or call('MGET', unpack(KEYS))
 
 -- A batch that comes twice is answered from its receipt, and one that a later batch has overtaken does nothing.
+local receipt_key, receipt, receipt_time = KEYS[#KEYS]
 if sequence then
-  local receipt = values[#KEYS] or log and redis.pcall('MGET', KEYS[#KEYS])[1]
+  receipt = values[#KEYS] or log and redis.pcall('MGET', receipt_key)[1]
   if receipt and #receipt >= 16 then
-    local last = unpack_bytes('<d', receipt)
+    local last
+    last, receipt_time = unpack_bytes('<dd', receipt)
     if last == sequence then return receipt end
     if last > sequence then return '' end
   end
@@ -53,11 +55,17 @@ while cursor <= #batch do
   end
 end
 
-reply = table.concat(reply, '', 1, replies)
+reply = replies == 2 and reply[1] .. reply[2] or table.concat(reply, '', 1, replies)
 if sequence then
-  -- Redis keeps the memory of MGET's second key for the next value that fits. It must be no client's twelve bytes.
-  if KEYS[2] and #reply > #KEYS[2] then call('SET', KEYS[#KEYS], '') end
-  call('SET', KEYS[#KEYS], reply, 'EX', '86400')
+  -- A lone decision pays for its receipt by itself, so that is patched too if it was written in this minute.
+  local is_fresh = receipt_time and receipt_time >= server_now - server_now % 60000
+  if is_fresh and #receipt == #reply and #KEYS == 2 and (ttls[1] or 0) <= 0 then
+    call('SETRANGE', receipt_key, '0', reply)
+  else
+    -- Redis keeps the memory of MGET's second key for the next value that fits. It must be no client's twelve bytes.
+    if KEYS[2] and #reply > #KEYS[2] then call('SET', receipt_key, '') end
+    call('SET', receipt_key, reply, 'EX', '86400')
+  end
 end
 
 local try, format, last_ttl, ttl_text = redis.pcall, string.format
