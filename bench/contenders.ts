@@ -127,7 +127,33 @@ async function hitlimit({ redis, autoPipelining, limit, windows }: Setup): Promi
   };
 }
 
+/** No rival, but a yardstick: it reads the clock, looks a key up and returns a new decision, and does nothing else. */
+function bareDecision({ limit, windows: [window] }: Setup): Contender<{ allowed: boolean }> {
+  const windowMs = window * 1000;
+  const counts = new Map<string, { used: number; endsAt: number }>();
+  return {
+    decide: async (key) => {
+      const now = Date.now();
+      let count = counts.get(key);
+      if (count === undefined || now >= count.endsAt) {
+        count = { used: 0, endsAt: now + windowMs };
+        counts.set(key, count);
+      }
+      const status = { name: 'bare', limit, remaining: limit - ++count.used, resetMs: count.endsAt - now };
+      const { name: rule, remaining, resetMs } = status;
+      const allowed = remaining >= 0;
+      return { allowed, key, rule, limit, remaining, retryAfterMs: 0, resetMs, delayMs: 0, rules: [status] };
+    },
+    admits: ({ allowed }) => allowed,
+    middleware: () => {
+      throw new Error('The yardstick has no middleware.');
+    },
+    used: async (key) => counts.get(key)?.used ?? 0,
+  };
+}
+
 const LIBRARIES = {
+  'a bare decision': bareDecision,
   'express-weir': weir,
   'rate-limiter-flexible': flexible,
   'express-rate-limit': expressRateLimit,

@@ -25,6 +25,7 @@ interface Race extends Partial<Pick<Setup, 'limit' | 'windows'>> {
 
 function entrantsOf({
   servers,
+  viaMiddleware,
   limit = 1e9,
   windows = [HOUR],
   ours = { 'fixed-window': {} },
@@ -33,7 +34,9 @@ function entrantsOf({
   const common = { redis, limit, windows };
   // hitlimit cannot use a Cluster.
   const peers = PEERS.filter((library) => library !== 'hitlimit' || !redis?.isCluster);
+  const yardstick: [string, Setup] = ['a bare decision', { ...common, library: 'a bare decision' }];
   return [
+    ...(redis || viaMiddleware ? [] : [yardstick]),
     ...Object.entries(ours).map(([name, options]): [string, Setup] => [
       `express-weir, ${name}`,
       { ...common, library: 'express-weir', options },
@@ -65,7 +68,7 @@ async function run(race: Race): Promise<void> {
   await Promise.all(entrants.map(({ worker }) => worker.stop()));
 
   const middle = (rounds: Tally[], figure: keyof Tally): number => median(rounds.map((tally) => tally[figure]));
-  const peers = entrants.filter(({ setup }) => setup.library !== 'express-weir');
+  const peers = entrants.filter(({ setup }) => PEERS.some((peer) => peer === setup.library));
   const fastestPeer = Math.max(...peers.map(({ rounds }) => middle(rounds, 'perSecond')));
   const rows = entrants.map(({ name, rounds }) => [
     name,

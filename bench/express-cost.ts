@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { RedisServer } from '../test/support/redis-server';
 import { PEERS, type Setup } from './contenders';
-import type { ExpressWorker } from './express-worker';
+import type { AppSetup, ExpressWorker } from './express-worker';
 import { addressOf } from './load';
 import { Remote } from './remote';
 import { median, printTable, spread } from './report';
 
-const ROUNDS = 7;
+const ROUNDS = 9;
 const CLIENTS = 10_000;
 
 /** A wrk script that sends each request from the next client. */
@@ -25,18 +25,30 @@ async function redisCpuMicroseconds({ admin }: RedisServer): Promise<number> {
   return [...figures].reduce((sum, [, seconds]) => sum + Number(seconds) * 1e6, 0);
 }
 
+function nameOf(setup: AppSetup): string {
+  return typeof setup === 'string' ? setup : `${setup.library}${setup.autoPipelining ? ', auto-pipelining' : ''}`;
+}
+
 /** The CPU time, of Node and Redis together, that each limiter adds to a request. */
 export async function expressCost(server: RedisServer): Promise<void> {
   if (spawnSync('wrk', ['--version']).error)
     throw new Error('This section needs wrk: `apt-get install wrk` or `brew install wrk`.');
+  const inProcess = { limit: 1e9, windows: [3600] };
+  const onRedis = { ...inProcess, redis: { port: server.port } };
+  await race('CPU for an Express request on Redis, under wrk', server, [
+    { ...onRedis, library: 'express-weir' },
+    ...PEERS.flatMap((library) => [false, true].map((autoPipelining) => ({ ...onRedis, library, autoPipelining }))),
+  ]);
+  await race('CPU for an Express request in the process, under wrk', server, [
+    { ...inProcess, library: 'express-weir' },
+    ...PEERS.map((library) => ({ ...inProcess, library })),
+  ]);
+}
+
+async function race(title: string, server: RedisServer, limiters: Setup[]): Promise<void> {
   const script = join(server.folder, 'clients.lua');
   writeFileSync(script, rotateClients());
-  const common = { redis: { port: server.port }, limit: 1e9, windows: [3600] };
-  const setups: (Setup | null)[] = [
-    null,
-    { ...common, library: 'express-weir' },
-    ...PEERS.flatMap((library) => [false, true].map((autoPipelining) => ({ ...common, library, autoPipelining }))),
-  ];
+  const setups: AppSetup[] = ['no limiter', 'only steadying the request', ...limiters];
   const entrants = setups.map((setup) => ({
     setup,
     worker: new Remote<ExpressWorker>('express-worker.ts'),
@@ -47,20 +59,24 @@ export async function expressCost(server: RedisServer): Promise<void> {
   for (let round = 0; round <= ROUNDS; round++) {
     for (const [index, { setup, worker, costs }] of entrants.entries()) {
       await server.admin.flushall();
+      const usedBefore = await worker.call('used', addressOf(100));
       const [before, redisBefore] = [await worker.call('usage'), await redisCpuMicroseconds(server)];
       const { stdout } = await promisify(execFile)('wrk', [
         '-t1',
         '-c64',
-        '-d3s',
+        round > 0 ? '-d2s' : '-d4s',
         '-s',
         script,
         `http://127.0.0.1:${ports[index]}/`,
       ]);
       const [after, redisAfter] = [await worker.call('usage'), await redisCpuMicroseconds(server)];
       const served = after.served - before.served;
-      const counted = setup ? await worker.call('used', addressOf(100)) : served / CLIENTS;
-      if (/Non-2xx/.test(stdout) || Math.abs((counted ?? 0) - served / CLIENTS) >= 1.1) {
-        throw new Error(`${setup?.library} miscounted: ${counted} for one client, after\n${stdout}`);
+      const counted = (await worker.call('used', addressOf(100))) - usedBefore;
+      // hitlimit cannot look without counting.
+      const lookCost = nameOf(setup).startsWith('hitlimit') ? 1 : 0;
+      const hasCounted = typeof setup === 'string' || Math.abs(counted - lookCost - served / CLIENTS) < 1.1;
+      if (/Non-2xx/.test(stdout) || !hasCounted) {
+        throw new Error(`${nameOf(setup)} miscounted: ${counted} for one client, after\n${stdout}`);
       }
       // The first round only warms up.
       if (round > 0) costs.push((after.cpuMicroseconds - before.cpuMicroseconds + redisAfter - redisBefore) / served);
@@ -69,17 +85,15 @@ export async function expressCost(server: RedisServer): Promise<void> {
   await Promise.all(entrants.map(({ worker }) => worker.stop()));
 
   const added = entrants.map(({ costs }) => median(costs) - median(entrants[0].costs));
-  const cheapestPeer = Math.min(...added.slice(2));
+  const cheapestPeer = Math.min(
+    ...added.filter((_, index) => PEERS.some((peer) => nameOf(setups[index]).startsWith(peer))),
+  );
   const rows = entrants.map(({ setup, costs }, index) => [
-    setup ? `${setup.library}${setup.autoPipelining ? ', auto-pipelining' : ''}` : 'no limiter',
+    nameOf(setup),
     median(costs).toFixed(1),
     spread(costs),
     added[index].toFixed(1),
     (added[index] / cheapestPeer).toFixed(2),
   ]);
-  printTable(
-    'CPU for an Express request on Redis, under wrk',
-    ['', 'µs', 'spread', 'added µs', 'of cheapest peer'],
-    rows,
-  );
+  printTable(title, ['', 'µs', 'spread', 'added µs', 'of cheapest peer'], rows);
 }

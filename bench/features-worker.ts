@@ -38,10 +38,11 @@ const methods = {
     }
     const admits = (answer: boolean | Decision): boolean =>
       typeof answer === 'boolean' ? answer : answer.allowed && !answer.degraded;
-    const load = { inFlight: redis ? 64 : 1, milliseconds: 300 };
-    await drive(load, (index) => ask(index % 100), admits);
+    const inFlight = redis ? 64 : 1;
+    // With Redis on the other core, V8's compiler takes about a second to catch up.
+    await drive({ inFlight, milliseconds: redis ? 1500 : 500 }, (index) => ask(index % 100), admits);
     const { perSecond, asked, admitted } = await drive(
-      { ...load, atLeast: clients },
+      { inFlight, milliseconds: 500, atLeast: clients },
       (index) => ask(index % clients),
       admits,
     );
