@@ -1,4 +1,5 @@
 import ts from 'typescript';
+import { isAlgorithmMember, isAssigned, isLoop, memberOf, refuse, runsOnce } from './syntax';
 
 type Callable = ts.FunctionDeclaration | ts.ArrowFunction;
 
@@ -14,46 +15,6 @@ interface Frame {
   returnsEarly: boolean;
 }
 
-function refuse(node: ts.Node, problem: string): never {
-  const file = node.getSourceFile();
-  const { line } = file.getLineAndCharacterOfPosition(node.getStart());
-  throw new Error(`${file.fileName}:${line + 1}: ${problem}: keep to the subset in types.ts.`);
-}
-
-const isLoop = (node: ts.Node): boolean => ts.isIterationStatement(node, false);
-
-const SHORT_CIRCUITS = [
-  ts.SyntaxKind.AmpersandAmpersandToken,
-  ts.SyntaxKind.BarBarToken,
-  ts.SyntaxKind.QuestionQuestionToken,
-];
-
-/** Whether an expression is evaluated exactly once when its statement is, so that it can be moved ahead of it. */
-function runsOnce(node: ts.Node): boolean {
-  const { parent } = node;
-  if (ts.isStatement(parent) || ts.isArrowFunction(parent)) return !isLoop(parent);
-  if (ts.isConditionalExpression(parent) && parent.condition !== node) return false;
-  if (ts.isBinaryExpression(parent) && parent.right === node && SHORT_CIRCUITS.includes(parent.operatorToken.kind))
-    return false;
-  return runsOnce(parent);
-}
-
-/** The value of a member in `const object = { member: value }`. */
-function memberOf(object: ts.Declaration, member: string): ts.Expression | undefined {
-  const literal = ts.isVariableDeclaration(object) ? object.initializer : undefined;
-  if (!literal || !ts.isObjectLiteralExpression(literal)) return undefined;
-  return literal.properties.filter(ts.isPropertyAssignment).find(({ name }) => name.getText() === member)?.initializer;
-}
-
-/** `check.algorithm.<member>`, which depends on the request. */
-function isAlgorithmMember(node: ts.Node): node is ts.PropertyAccessExpression {
-  return (
-    ts.isPropertyAccessExpression(node) &&
-    ts.isPropertyAccessExpression(node.expression) &&
-    node.expression.name.text === 'algorithm'
-  );
-}
-
 /**
  * Rewrites a function as TypeScript that calls nothing but `Math`. Redis keeps nothing from one script call to the
  * next, so each function would otherwise be built anew for every batch, and a call costs Lua more than most bodies do.
@@ -63,6 +24,7 @@ export class Inliner {
   private expansions = 0;
   /** What must run before the statement that is being rewritten. */
   private hoisted = '';
+  private readonly expanding = new Set<Callable>();
 
   constructor(
     private readonly checker: ts.TypeChecker,
@@ -71,6 +33,8 @@ export class Inliner {
 
   /** Statements that do what `callable(...args)` does, and assign what it returns to `result`. */
   expand(callable: Callable, args: string[], result?: string): string {
+    if (this.expanding.has(callable)) refuse(callable, 'a function cannot call itself');
+    this.expanding.add(callable);
     const frame: Frame = { callable, suffix: `_${++this.expansions}`, aliases: new Map(), result, returnsEarly: false };
     let text = '';
     for (const [index, parameter] of callable.parameters.entries()) {
@@ -80,6 +44,7 @@ export class Inliner {
     const body = callable.body as ts.ConciseBody;
     if (ts.isBlock(body)) text += body.statements.map((statement) => this.rewrite(statement, frame)).join('\n');
     else text += this.withHoisted(() => this.giveResult(body, frame));
+    this.expanding.delete(callable);
     return frame.returnsEarly ? `do {${text}} while (false);` : `{${text}}`;
   }
 
@@ -128,6 +93,7 @@ export class Inliner {
   private rename(name: ts.Identifier, frame: Frame): string {
     const declaration = this.declarationOf(name);
     if (!declaration || declaration.getSourceFile().isDeclarationFile) return name.text;
+    if (ts.isParameter(declaration) && isAssigned(name)) refuse(name, 'a parameter cannot be assigned');
     if (ts.findAncestor(declaration, (ancestor) => ancestor === frame.callable))
       return frame.aliases.get(declaration) ?? name.text + frame.suffix;
     const type = this.checker.getTypeAtLocation(name);

@@ -1,7 +1,7 @@
 // This folder is compiled to Lua as well as to JavaScript, so it keeps to a subset that means the same in both:
 // no classes, spread, destructuring or array methods, no number as a condition, no `%` of a negative, and no outside
 // imports. In Lua every call is replaced by its function's body, so there is also no recursion, no `return` in a loop,
-// and no call where it might not run, as after `?` or `&&`.
+// no assignment to a parameter, and no call where it might not run, as after `?` or `&&`.
 
 /** What one rule remembers of one client. Each algorithm says what `at`, `used` and `extra` mean to it. */
 export interface State {

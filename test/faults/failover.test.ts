@@ -27,7 +27,7 @@ function setUp(aheadMs = 0) {
   };
   const quiet = { logger: { warn() {} }, onDown() {}, onUp() {} };
   const store = new FailoverStore(shared, { onStoreError: 'local', maxKeys: 10, ...quiet });
-  return { shared, health, run: (step) => store.run(operation(step), snapshot) };
+  return { shared, health, store, run: (step) => store.run(operation(step), snapshot) };
 }
 
 test.each([-60_000, 60_000])('an outage keeps the time of a store whose clock is %i ms ahead', async (aheadMs) => {
@@ -53,5 +53,25 @@ test.each(['consume', 'charge'])('a %s that goes unanswered is counted once', as
   shared.isSilent = true;
   expect(await run(step)).toMatchObject({ fallback: 'local' });
   shared.isSilent = false;
+  expect((await run('peek')).states[0].used).toBe(1);
+});
+
+test.each([false, true])("a reader's error goes to its own caller (the store is silent: %s)", async (isSilent) => {
+  const { shared, store, run } = setUp();
+  shared.isSilent = isSilent;
+  const failing = store.run(operation('consume'), () => {
+    throw new Error('a broken clock');
+  });
+  const next = run('consume');
+  await expect(failing).rejects.toThrow('a broken clock');
+  expect((await next).states[0].used).toBe(2);
+});
+
+test('a consume that is given up twice is decided once', async () => {
+  const { shared, run } = setUp();
+  shared.submit = (_, caller) => {
+    for (const cause of ['timed out', 'still down']) caller.reject(new Error(cause));
+  };
+  await run('consume');
   expect((await run('peek')).states[0].used).toBe(1);
 });

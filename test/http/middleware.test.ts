@@ -1,4 +1,5 @@
 import express from 'express';
+import { rateLimiter } from 'express-weir';
 import express4 from 'express4';
 import { appWith, clientFor, serve, statuses } from '../support/app';
 import { onEveryStore, useLimiters } from '../support/stores';
@@ -165,4 +166,25 @@ test('a response that was sent while the limiter decided is left alone', async (
   };
   const client = await clientFor(answerFirst, kit.middleware({ limit: async () => 0 }));
   expect((await client.get('/')).status).toBe(503);
+});
+
+test.each([
+  ['4', express4],
+  ['5', express],
+])('a request on Express %s gains its decision, and is otherwise as it was', async (_version, makeApp) => {
+  const seen = [];
+  const look = (req, _res, next) => {
+    seen.push(Object.getOwnPropertyDescriptors(req));
+    next();
+  };
+  const client = await serve(appWith([look, rateLimiter(), look], makeApp));
+  await client.get('/');
+  const [before, { rateLimit, params, ...after }] = seen;
+  expect(rateLimit.value.allowed).toBe(true);
+  expect(Object.keys(after).sort()).toEqual(
+    Object.keys(before)
+      .filter((name) => name !== 'params')
+      .sort(),
+  );
+  expect(after.httpVersionMinor).toEqual(before.httpVersionMinor);
 });
