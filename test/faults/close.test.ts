@@ -72,3 +72,19 @@ describe.each(Object.entries(OUTAGES))('while Redis is %s', (_, outage) => {
     expect(limiter.degraded).toBe(true);
   });
 });
+
+scenario('requests that go on arriving through a close are all answered', async (rig) => {
+  await rig.start();
+  const limiter = rig.limiter({ limit: 1e6, window: '1h' });
+  await limiter.consume('warm-up');
+  let isClosed = false;
+  const lanes = Array.from({ length: 100 }, async (_, lane) => {
+    let decision;
+    do decision = await limiter.consume(`client${lane}`);
+    while (!isClosed && !decision.degraded);
+    return decision.allowed;
+  });
+  await limiter.close();
+  isClosed = true;
+  expect(await Promise.all(lanes)).toEqual(Array(100).fill(true));
+});

@@ -107,8 +107,7 @@ export class Channel {
   trip(cause: Error): void {
     if (!this.isUp) return;
     this.breaker.trip(cause);
-    for (const { jobs } of this.flights) for (const job of jobs) abandon(job, cause);
-    for (const job of this.queue.takeAll()) this.add(job);
+    this.abandonAll(cause);
   }
 
   /** Gives up the jobs that have not been sent. */
@@ -118,6 +117,7 @@ export class Channel {
 
   stop(): void {
     this.breaker.stop();
+    this.abandonAll(this.breaker.cause as Error);
   }
 
   flush(): void {
@@ -125,6 +125,11 @@ export class Channel {
       const jobs = this.queue.takeBatch();
       if (jobs.length > 0) this.launch(jobs);
     }
+  }
+
+  private abandonAll(cause: Error): void {
+    for (const { jobs } of this.flights) for (const job of jobs) abandon(job, cause);
+    for (const job of this.queue.takeAll()) this.add(job);
   }
 
   private launch(jobs: Job[]): void {
