@@ -9,6 +9,7 @@ import { checkOf, counterOf, type Rule, type RuleCheck } from '../policy/rule';
 import { DEFAULT_KEY } from '../policy/rule-book';
 import type { Question } from '../policy/rule-set';
 import type { KeySetting } from '../policy/schema';
+import { amendmentOf } from '../stores/operations';
 import { credentialId, credentialOf } from './request-clients';
 
 const LONGEST_WINDOW_MS = 60_000;
@@ -89,7 +90,7 @@ export class CredentialGuard {
     if (ids.every((id) => this.seen.get(id))) {
       // A parallel request with the same credential has paid already.
       void this.engine.store.run(
-        { step: 'refund', checks: [{ ...this.check, admittedAt }], clients: [address] },
+        { step: 'refund', checks: [amendmentOf(this.check, 1, admittedAt)], clients: [address] },
         ignore,
       );
     }

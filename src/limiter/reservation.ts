@@ -16,11 +16,7 @@ export interface Keeper {
 type CheckTest = (check: RuleCheck) => boolean;
 
 /** A true cost replaces the charges that measure something, rather than count requests: those of the first kind there is. */
-const MEASURES: CheckTest[] = [
-  ({ rule }) => rule.costOf !== undefined,
-  ({ cost }) => cost !== 1,
-  ({ rule }) => !rule.hasFixedCost,
-];
+const MEASURES: CheckTest[] = [hasCostFunction, measuresCost, ({ rule }) => !rule.hasFixedCost];
 
 /** What one admitted request was charged, for as long as that can still be put right. */
 export class Reservation {
@@ -89,6 +85,10 @@ function isQuota({ rule }: RuleCheck): boolean {
   return !rule.hidden && rule.algorithm !== concurrency;
 }
 
+function hasCostFunction({ rule }: RuleCheck): boolean {
+  return rule.costOf !== undefined;
+}
+
 export function measuresCost(check: RuleCheck): boolean {
-  return isQuota(check) && (check.rule.costOf !== undefined || check.cost !== 1);
+  return isQuota(check) && (hasCostFunction(check) || check.cost !== 1);
 }

@@ -155,7 +155,7 @@ export class Verdict implements Decision {
 
   /** Gives back all that the request took, since it will not run after all. */
   async withdraw(): Promise<void> {
-    await Promise.all([this.reservation?.cancel(), this.release()]);
+    await Promise.all([this.release(), this.reservation?.cancel()]);
   }
 
   /** This refusal, for another request that was behind it in line, `elapsedMs` later. */

@@ -111,7 +111,9 @@ export class FailoverStore implements Store, Answerer {
   }
 
   private ask<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Promise<Result> {
-    return new Promise((settle) => this.shared.submit(operation, new Pending(this, operation, read, settle)));
+    const pending = new Pending(this, operation, read);
+    this.shared.submit(operation, pending);
+    return pending.result;
   }
 
   private runLocally(operation: Operation): Outcome {
@@ -164,6 +166,6 @@ export class FailoverStore implements Store, Answerer {
   }
 
   private send(operation: Operation): Promise<unknown> {
-    return new Promise((done) => this.shared.submit(operation, { resolve: done, reject: done }));
+    return new Promise((done) => this.shared.submit(operation, { resolve: done, reject: done })).catch(ignore);
   }
 }

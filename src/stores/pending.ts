@@ -8,14 +8,19 @@ export interface Answerer {
 
 /** An operation that a shared store has yet to answer. It settles once, with what `read` makes of an outcome. */
 export class Pending<O extends Operation, Result> implements Caller {
+  readonly result: Promise<Result>;
+  private settle!: (result: Result | Promise<Result>) => void;
   private isSettled = false;
 
   constructor(
     private readonly answerer: Answerer,
     private readonly operation: O,
     private readonly read: Reader<O, Result>,
-    private readonly settle: (result: Result | Promise<Result>) => void,
-  ) {}
+  ) {
+    this.result = new Promise((settle) => {
+      this.settle = settle;
+    });
+  }
 
   resolve(outcome: Outcome): void {
     if (this.isSettled) return;

@@ -3,7 +3,7 @@ import { runStep } from '../algorithms/steps';
 import type { State } from '../algorithms/types';
 import { ignore, type Maybe } from '../base/maybe';
 import type { Clock, Operation, Outcome, Reader, Store, StoreCheck } from './contract';
-import { admissionTime, hasOneClient, refusingIndex, snapshot } from './operations';
+import { admissionTime, amendmentOf, hasOneClient, refusingIndex, snapshot } from './operations';
 
 /** A block is at most this share of what its key has left, so blocks shrink to nothing near the limit. */
 const SHARE_OF_WHAT_IS_LEFT = 1 / 16;
@@ -178,7 +178,7 @@ export class PrefetchStore implements Store {
     const { block, client } = account;
     account.block = undefined;
     if (!block || block.left === 0) return;
-    const checks = block.checks.map((check, i) => ({ ...check, cost: block.left, admittedAt: block.admittedAt[i] }));
+    const checks = block.checks.map((check, i) => amendmentOf(check, block.left, block.admittedAt[i]));
     return this.store.run({ step: 'refund', checks, clients: checks.map(() => client) }, ignore);
   }
 }
