@@ -36,7 +36,7 @@ function scenario({ limit, windowMs, unit, tick }, algorithms: readonly string[]
     forMs: fc.array(fc.integer({ min: 1, max: 4000 }), { minLength: 1, maxLength: 3 }),
   });
   return fc.record({
-    rules: fc.array(rule, { minLength: 1, maxLength: 3 }),
+    rules: fc.array(rule, { minLength: 1, maxLength: 4 }),
     ban: withPolicies ? fc.option(ban, { freq: 2, nil: undefined }) : fc.constant(undefined),
     steps: fc.array(step, { minLength: 10, maxLength: 40 }),
   });

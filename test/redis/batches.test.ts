@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { algorithms } from '../../src/algorithms';
+import strikes from '../../src/algorithms/strikes';
 import { MemoryStore } from '../../src/stores/memory/memory-store';
 import { snapshot } from '../../src/stores/operations';
 import { argumentFor, encodeBatch } from '../../src/stores/redis/batch';
@@ -159,6 +160,16 @@ describe('one batch', () => {
     await batch(call('consume', counter), call('consume', log), call('consume', counter), call('consume', log, 1));
     expect(await batch(call('peek', counter, 1), call('peek', log, 1))).toMatchObject([[{ used: 3 }], [{ used: 2 }]]);
   });
+});
+
+// The script has a copy of its code for each of the first three.
+test.each([1, 2, 3, 4])('strikes, in a request of %i checks, start a ban and stand through it', async (width) => {
+  const striking = { ...rule('strikes', 2, 1000, { cost: 0, steps: [5000] }), algorithm: strikes };
+  const quotas = ['fixed-window', 'sliding-log', 'token-bucket'].map((name, index) => rule(name, 1, 900 + index));
+  const checks = [...quotas.slice(0, width - 1), striking];
+  if (width === 1) await batch(call('charge', checks), call('charge', checks));
+  const answers = await batch(...range(5).map(() => call('consume', checks)));
+  expect(answers[4].at(-1)).toMatchObject({ bannedUntil: START + 5000, waitMs: 5000 });
 });
 
 describe('counts at the edges of the stored layouts', () => {

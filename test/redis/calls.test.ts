@@ -30,6 +30,16 @@ describe('batching', () => {
     expect(await callsOf([limiter], () => limiter.consume('ann'))).toBe(1);
   });
 
+  test('batches that all find the script gone send it once', async () => {
+    const limiter = kit.limiter({ limit: 5 });
+    await limiter.peek('warm-up');
+    await server.admin.script('FLUSH');
+    await server.admin.config('RESETSTAT');
+    const decisions = await Promise.all(Array.from({ length: 300 }, (_, index) => limiter.consume(`client${index}`)));
+    expect(decisions.filter(({ remaining, degraded }) => remaining === 4 && !degraded)).toHaveLength(300);
+    expect(await server.admin.info('commandstats')).toContain('cmdstat_eval:calls=1,');
+  });
+
   test('a burst of 30,000 clients under many rules is exact', async () => {
     const limiter = kit.limiter({ rules: [{ limit: 1 }, { limit: 9 }, { limit: 25_000, key: () => 'all' }] });
     const decisions = await Promise.all(

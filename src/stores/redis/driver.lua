@@ -1,6 +1,6 @@
 -- Runs a batch of operations: reads the clock and the keys, has run.lua work on them, and saves with an expiry.
 -- It decides nothing itself. batch.ts writes its argument and reply.ts reads its reply. docs/format.md describes what
--- it stores. scripts/build-lua.ts fills in each `include` and `require`.
+-- it stores. scripts/build-lua.ts fills in each `include_run` and `require`.
 -- Redis spends its time here, so it makes few tables, and starts lists with a `false` to spare a reallocation.
 --
 -- KEYS     each key once, then the receipt's if there is a sequence number
@@ -48,10 +48,14 @@ while cursor <= #batch do
   own_now, repeats = own_now ~= '' and own_now + 0, repeats == '1' and 1 or repeats + 0
   local now = own_now or server_now
   if width == '1' then
-    include_in_locals('run')
+    include_run(runStep, 1)
+  elseif width == '2' and step == 'consume' then
+    include_run(decide, 2)
+  elseif width == '3' and step == 'consume' then
+    include_run(decide, 3)
   else
     width = width + 0
-    include('run')
+    include_run(runStep, width)
   end
 end
 

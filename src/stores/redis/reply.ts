@@ -3,7 +3,7 @@ import type { Outcome } from '../contract';
 import { emptyState, NO_ENTRIES } from '../operations';
 import type { Call } from './batch';
 
-// The other side of this wire format is driver.lua.
+// The other side of this wire format is driver.lua for the header, and run.lua for the states.
 
 /** The sequence number and Redis' time. */
 export const REPLY_HEADER_BYTES = 16;

@@ -1,6 +1,6 @@
 -- One run of driver.lua's batch: reads its checks, and for each set of keys unpacks the states, takes the step, and
 -- packs them again. `runStep` and `expiryOf` are those of algorithms/steps.ts, compiled in where they are called.
--- For one rule the build makes a copy with no tables, which leaves out each line that names `checks` or `states`.
+-- For the usual numbers of rules the build unrolls each loop over `j`, and puts variables in place of these two lists.
 
 local checks, states = {}, {}
 for j = 1, width do

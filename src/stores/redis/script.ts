@@ -15,11 +15,18 @@ export function replyCode(error: Error): string | undefined {
   return error.name === 'ReplyError' ? error.message.split(' ', 1)[0] : undefined;
 }
 
+/** How many times each client has sent the whole script, which is large. */
+const sendings = new WeakMap<Client, number>();
+
 /** Never uses SCRIPT LOAD, which reaches one Cluster node only and which some ACLs and proxies deny. */
 export function runScript(client: Client, keys: string[], argument: string): Promise<Buffer> {
   const commands = client as unknown as BinaryEval;
+  const sentBefore = sendings.get(client) ?? 0;
   return commands.evalshaBuffer(SHA, keys.length, keys, argument).catch((error: Error) => {
     if (replyCode(error) !== 'NOSCRIPT') throw error;
+    // A call that was ahead of this one has sent it meanwhile.
+    if ((sendings.get(client) ?? 0) > sentBefore) return runScript(client, keys, argument);
+    sendings.set(client, sentBefore + 1);
     return commands.evalBuffer(SCRIPT, keys.length, keys, argument);
   });
 }
