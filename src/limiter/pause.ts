@@ -1,3 +1,5 @@
+import { onAbort } from './abort';
+
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /**
@@ -21,11 +23,11 @@ export function pause(milliseconds: number, signal?: AbortSignal): Promise<void>
   return new Promise((resolve) => {
     const end = (): void => {
       cancel();
-      signal?.removeEventListener('abort', end);
+      stopListening();
       resolve();
     };
     const cancel = later(milliseconds, end);
+    const stopListening = onAbort(signal, end);
     if (signal?.aborted) end();
-    else signal?.addEventListener('abort', end);
   });
 }

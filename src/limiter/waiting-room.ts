@@ -1,6 +1,7 @@
 import concurrency from '../algorithms/concurrency';
 import { after, type Maybe } from '../base/maybe';
 import type { Question } from '../policy/rule-set';
+import { onAbort } from './abort';
 import { later, pause } from './pause';
 import type { Verdict } from './verdict';
 
@@ -128,10 +129,10 @@ export class WaitingRoom {
       // A little late, so that a turn which comes at the very deadline is not lost to the order of timers.
       const cancel =
         deadline === Infinity ? undefined : later(deadline - Date.now() + 5, () => line.asking !== waiter && giveUp());
-      signal?.addEventListener('abort', giveUp);
+      const stopListening = onAbort(signal, giveUp);
       const disarm = (): void => {
         cancel?.();
-        signal?.removeEventListener('abort', giveUp);
+        stopListening();
       };
       const waiter: Waiter = { question, attempt, deadline, resolve, reject, disarm };
       line.waiters.add(waiter);

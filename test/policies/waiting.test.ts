@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import { RateLimitExceeded } from 'express-weir';
 import { clientFor, holder } from '../support/app';
 import { onEveryStore, useLimiters } from '../support/stores';
@@ -160,5 +161,22 @@ onEveryStore((kit) => {
     await until(() => decisions.length === 2);
     expect((await client.get('/')).status).toBe(429);
     expect([hold.held.length, decisions[1].delayMs]).toEqual([1, 30_000]);
+  });
+});
+
+describe('many calls that wait on one signal', () => {
+  const kit = useLimiters();
+
+  test('share one listener, all end with it, and leave none behind', async () => {
+    const limiter = kit.limiter({ limit: 1, window: '1h' });
+    await limiter.consume('ann');
+    const controller = new AbortController();
+    const { signal } = controller;
+    const calls = Array.from({ length: 50 }, () => limiter.acquire('ann', { signal }).catch((reason) => reason));
+    await until(() => getEventListeners(signal, 'abort').length > 0);
+    expect(getEventListeners(signal, 'abort')).toHaveLength(1);
+    controller.abort('shutting down');
+    expect(await Promise.all(calls)).toEqual(Array(50).fill('shutting down'));
+    expect(getEventListeners(signal, 'abort')).toEqual([]);
   });
 });
