@@ -39,13 +39,13 @@ const methods = {
     const admits = (answer: boolean | Decision): boolean =>
       typeof answer === 'boolean' ? answer : answer.allowed && !answer.degraded;
     const inFlight = redis ? 64 : 1;
-    // With Redis on the other core, V8's compiler takes about a second to catch up.
-    await drive({ inFlight, milliseconds: redis ? 1500 : 500 }, (index) => ask(index % 100), admits);
-    const { perSecond, asked, admitted } = await drive(
-      { inFlight, milliseconds: 500, atLeast: clients },
-      (index) => ask(index % clients),
-      admits,
-    );
+    // One function for the warm-up and the run, or V8 would throw away what it had compiled.
+    let visiting = 100;
+    const visit = (index: number): ReturnType<typeof ask> => ask(index % visiting);
+    const load = { inFlight, milliseconds: 500, atLeast: 0 };
+    for (let round = 0; round < (redis ? 3 : 2); round++) await drive(load, visit, admits);
+    visiting = clients;
+    const { perSecond, asked, admitted } = await drive({ ...load, atLeast: clients }, visit, admits);
     // A few of a million addresses fall in the deny list.
     if (Math.abs(admitted - (refuses ? 0 : asked)) > asked / 10_000)
       throw new Error(`${name} admitted ${admitted} of ${asked}.`);
