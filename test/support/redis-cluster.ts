@@ -12,9 +12,13 @@ export class RedisCluster {
   private constructor(readonly nodes: RedisServer[]) {}
 
   static async start(extraArgs: string[] = []) {
-    const busPorts = [await freePort(), await freePort(), await freePort()];
+    const busPorts: number[] = [];
     const args = [...extraArgs, '--cluster-enabled', 'yes', '--cluster-require-full-coverage', 'no', '--cluster-port'];
-    const nodes = await Promise.all(busPorts.map((port) => RedisServer.start([...args, `${port}`])));
+    const argsFor = (index: number) => async () => {
+      busPorts[index] = await freePort();
+      return [...args, `${busPorts[index]}`];
+    };
+    const nodes = await Promise.all([0, 1, 2].map((index) => RedisServer.start(argsFor(index))));
     for (const [index, { admin, port }] of nodes.entries()) {
       const [first, next] = [index, index + 1].map((n) => Math.floor((n * SLOTS) / nodes.length));
       await admin.call('CLUSTER', 'ADDSLOTSRANGE', first, next - 1);

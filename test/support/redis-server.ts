@@ -34,10 +34,11 @@ export class RedisServer {
     private readonly config = '',
   ) {}
 
-  static async start(args: string[] = [], config = '') {
+  /** `args` may be a function, for those that hold a port of their own. */
+  static async start(args: string[] | (() => Promise<string[]>) = [], config = '') {
     // Another process can take a port between our finding it and the server's binding it.
     for (let attempt = 1; ; attempt++) {
-      const server = new RedisServer(args, config);
+      const server = new RedisServer(Array.isArray(args) ? args : await args(), config);
       try {
         return await server.start();
       } catch (error) {
