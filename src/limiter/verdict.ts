@@ -42,6 +42,14 @@ function chargeTimesOf(checks: RuleCheck[], states: State[], now: number): (numb
   return checks.map((_, i) => (states[i].waitMs > 0 ? undefined : admissionTime(states[i], now)));
 }
 
+/** Whether no rule objected, is ahead of the clock or holds requests. */
+function isPlainAdmission(checks: RuleCheck[], states: State[], now: number): boolean {
+  for (let i = 0; i < checks.length; i++) {
+    if (states[i].waitMs > 0 || states[i].at > now || checks[i].algorithm.holdMs !== undefined) return false;
+  }
+  return true;
+}
+
 /** Reads a store's outcome as a decision. */
 export class Verdict implements Decision {
   allowed = true;
@@ -91,19 +99,7 @@ export class Verdict implements Decision {
 
     if (fallback === 'deny' && !issuer.shadow && !checks[index].shadow)
       this.refuse('unavailable', UNAVAILABLE_RETRY_MS);
-    if (!isCounted) return;
-    let isUsual = true;
-    for (let i = 0; i < checks.length; i++) {
-      if (states[i].waitMs > 0) this.heed(i, states[i]);
-      if (states[i].waitMs > 0 || states[i].at > now) isUsual = false;
-    }
-    if (!grounds.isCharged) return;
-    if (!isUsual) grounds.chargeTimes = chargeTimesOf(checks, states, now);
-    for (let i = 0; i < checks.length; i++) {
-      const { holdMs } = checks[i].algorithm;
-      if (holdMs === undefined || checks[i].shadow || issuer.shadow) continue;
-      this.delayMs = Math.max(this.delayMs, holdMs(states[i], checks[i]));
-    }
+    if (isCounted && !isPlainAdmission(checks, states, now)) this.weigh(states);
   }
 
   get grounds(): Grounds {
@@ -165,6 +161,21 @@ export class Verdict implements Decision {
     Object.assign(copy.#grounds, this.#grounds, { now: now + elapsedMs, earlier: undefined });
     const retryAfterMs = Math.max(1, this.retryAfterMs - elapsedMs);
     return Object.assign(copy, this, { retryAfterMs, resetMs: Math.max(0, this.resetMs - elapsedMs) });
+  }
+
+  /** Takes in each check's objection, and for a request that was charged, when it was and how long it is held. */
+  private weigh(states: State[]): void {
+    const grounds = this.#grounds;
+    const { issuer, question, now } = grounds;
+    const { checks } = question;
+    for (let i = 0; i < checks.length; i++) if (states[i].waitMs > 0) this.heed(i, states[i]);
+    if (!grounds.isCharged) return;
+    for (let i = 0; i < checks.length; i++) {
+      if (states[i].waitMs > 0 || states[i].at > now) grounds.chargeTimes ??= chargeTimesOf(checks, states, now);
+      const { holdMs } = checks[i].algorithm;
+      if (holdMs === undefined || checks[i].shadow || issuer.shadow) continue;
+      this.delayMs = Math.max(this.delayMs, holdMs(states[i], checks[i]));
+    }
   }
 
   /** Takes in the objection of the check at `index`. */
