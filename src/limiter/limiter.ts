@@ -64,7 +64,9 @@ export class EngineLimiter implements api.Limiter {
 
   async peek(key: api.ClientKey, scope?: api.Scope): Promise<api.Decision> {
     const readings = await this.#clients.readings(key, validateArgument(scopeOptions, scope, 'scope'));
-    const verdicts = await Promise.all(readings.map((question) => this.#engine.decide({ ...question, step: 'peek' })));
+    const verdicts = await Promise.all(
+      readings.map(({ checks, clients }) => this.#engine.decide({ step: 'peek', checks, clients })),
+    );
     // Refused before allowed, and used before untouched.
     return verdicts.sort(
       (a, b) =>

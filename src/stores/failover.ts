@@ -1,34 +1,12 @@
-import concurrency from '../algorithms/concurrency';
-import type { Algorithm } from '../algorithms/types';
 import type { Logger } from '../base/logger';
 import { ignore, type Maybe } from '../base/maybe';
 import type { Clock, Fallback, Operation, Outcome, Reader, SharedStore, Store } from './contract';
 import { Debts } from './debts';
-import { MemoryStore } from './memory/memory-store';
+import { Mirror } from './mirror';
 import { chargedIndexes, partOf } from './operations';
 import { type Answerer, Pending } from './pending';
 
 const PAYMENTS_AT_ONCE = 512;
-
-/** The mirror has only a sketch of a log, in which most slots are lumped in with a later one. They are freed there. */
-const mirroredSlots: Algorithm = {
-  ...concurrency,
-  refund: (state, check, now, admittedAt) => {
-    if (admittedAt <= now - check.windowMs) return;
-    const { entries } = state;
-    let index = state.extra;
-    while (index < state.size && (entries[index] < admittedAt || entries[index + 1] === 0)) index += 2;
-    if (index < state.size) concurrency.refund(state, check, now, entries[index]);
-  },
-};
-
-function forMirror(operation: Operation): Operation {
-  if (operation.step !== 'refund') return operation;
-  const checks = operation.checks.map((check) =>
-    check.algorithm === concurrency ? { ...check, algorithm: mirroredSlots } : check,
-  );
-  return { ...operation, checks };
-}
 
 export interface FailoverOptions {
   onStoreError: Fallback;
@@ -44,7 +22,7 @@ export interface FailoverOptions {
  * outage a client carries on from its last known count, and it tells the store afterwards what it admitted meanwhile.
  */
 export class FailoverStore implements Store, Answerer {
-  private readonly mirror: MemoryStore;
+  private readonly mirror: Mirror;
   private readonly debts: Debts;
   private readonly stopWatching: () => void;
   /** How far the shared store's clock is ahead of ours. The mirrored states are in its time. */
@@ -57,7 +35,7 @@ export class FailoverStore implements Store, Answerer {
     private readonly options: FailoverOptions,
   ) {
     this.now = options.clock ?? (() => Date.now() + this.skewMs);
-    this.mirror = new MemoryStore(this.now, options.maxKeys);
+    this.mirror = new Mirror(this.now, options.maxKeys);
     this.debts = new Debts(options.maxKeys);
     this.stopWatching = shared.health.watch({
       logger: options.logger,
@@ -84,7 +62,7 @@ export class FailoverStore implements Store, Answerer {
     // A whole batch has one time.
     if (outcome.now !== this.lastAnsweredAt) this.skewMs = outcome.now - Date.now();
     this.lastAnsweredAt = outcome.now;
-    if (this.options.onStoreError === 'local') this.mirror.copy(operation, outcome);
+    if (this.options.onStoreError === 'local') this.mirror.note(operation, outcome);
   }
 
   answerInstead(operation: Operation): Outcome {
@@ -113,12 +91,13 @@ export class FailoverStore implements Store, Answerer {
   private ask<O extends Operation, Result>(operation: O, read: Reader<O, Result>): Promise<Result> {
     const pending = new Pending(this, operation, read);
     this.shared.submit(operation, pending);
+    this.mirror.catchUp();
     return pending.result;
   }
 
   private runLocally(operation: Operation): Outcome {
     const fallback = this.options.onStoreError;
-    const local: Operation = fallback === 'local' ? forMirror(operation) : { ...operation, step: 'peek' };
+    const local: Operation = fallback === 'local' ? operation : { ...operation, step: 'peek' };
     return this.mirror.run(local, (_, { now, states }) => ({ now, states, fallback }));
   }
 

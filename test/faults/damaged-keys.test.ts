@@ -42,6 +42,23 @@ scenario('a key that lost its expiry keeps its count, and has one again after th
   }
 });
 
+scenario('a ruined key or receipt is mended by a request that travels alone', async (rig) => {
+  await rig.start();
+  const { admin } = rig.server;
+  const limiter = rig.limiter({ limit: 5, window: '1000d' });
+  for (const [damage, ruin] of Object.entries(RUINS)) {
+    const remaining = async (count) => (await inTurn(limiter, damage, count)).map((decision) => decision.remaining);
+    await remaining(2);
+    const [key] = await admin.keys(`*}${damage}`);
+    await ruin(admin, key);
+    expect({ damage, left: await remaining(2) }).toEqual({ damage, left: [4, 3] });
+    for (const receipt of await admin.keys('weir:receipt:*')) await ruin(admin, receipt);
+    expect({ damage, left: await remaining(2) }).toEqual({ damage, left: [2, 1] });
+    expect(await admin.pttl(key)).toBeGreaterThan(0);
+  }
+  expect(rig.warnings).toEqual([]);
+});
+
 scenario('a ruined key starts afresh, and harms no other in its batch', async (rig) => {
   await rig.start();
   const { admin } = rig.server;

@@ -15,6 +15,16 @@ describe.each(['reply', 'request'] as const)('a %s lost on a reset connection', 
     expect((await recovered(limiter)).remaining).toBe(29);
   });
 
+  scenario('is charged once, if it left at once and by itself', async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await inTurn(limiter, 'a', 20);
+    rig.proxy.loseNext(part);
+    expect(await limiter.consume('a')).toMatchObject({ remaining: 79 });
+    expect(rig.proxy.losses).toBe(1);
+    expect((await recovered(limiter)).remaining).toBe(79);
+  });
+
   scenario('is given back once, if it was a refund', async (rig) => {
     await rig.startBehindProxy();
     const limiter = rig.limiter(RULE);

@@ -83,6 +83,7 @@ scenario('a wrong password is an outage, and is never shown', async (rig) => {
 
 describe.each([
   ['denies TIME', '+@all -time'],
+  ['denies GET', '+@all -get'],
   ['denies SCRIPT', '+@all -script'],
   ['allows only reading, writing and scripts', '+@read +@write +eval +evalsha'],
   ['allows only the documented commands', DOCUMENTED_COMMANDS],

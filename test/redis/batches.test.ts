@@ -4,7 +4,7 @@ import strikes from '../../src/algorithms/strikes';
 import { MemoryStore } from '../../src/stores/memory/memory-store';
 import { snapshot } from '../../src/stores/operations';
 import { argumentFor, encodeBatch } from '../../src/stores/redis/batch';
-import { readReply } from '../../src/stores/redis/reply';
+import { REPLY_HEADER_BYTES, readReply } from '../../src/stores/redis/reply';
 import { runScript } from '../../src/stores/redis/script';
 import { START, testClock, useRedis } from '../support/stores';
 
@@ -44,9 +44,10 @@ function summary({ operation }, { states }) {
 
 async function onRedis(calls) {
   const encoded = encodeBatch(calls);
-  const reply = await runScript(server.admin, encoded.keys, argumentFor(encoded));
   const outcomes = [];
-  readReply(calls, reply, ({ operation }, outcome) => outcomes.push(snapshot(operation, outcome)));
+  await runScript(server.admin, encoded.keys, argumentFor(encoded), (reply) =>
+    readReply(calls, reply, ({ operation }, outcome) => outcomes.push(snapshot(operation, outcome))),
+  );
   return outcomes;
 }
 
@@ -214,3 +215,20 @@ test('the sketch of a log that comes back frees no entry early', async () => {
   const free = [999, 1000, 1299, 1300].map((time) => check.algorithm.advance(state, check, START + time));
   expect(free).toEqual([0, 1, 1, 4]);
 });
+
+test.each([1, 127, 128, 255, 2 ** 14, 2 ** 21, 2 ** 28, 2 ** 31, 2 ** 32, 2 ** 35, 2 ** 42 - 2])(
+  'a receipt tells batch %i from the one before and the one after',
+  async (sequence) => {
+    const encoded = encodeBatch([call('consume', [rule('fixed-window', 9, 1000)])]);
+    const usedAfter = async (number) => {
+      let used = 'overtaken';
+      await runScript(server.admin, [...encoded.keys, 'receipt'], argumentFor(encoded, number), (reply) => {
+        if (reply.length > 0) used = reply.readUIntBE(REPLY_HEADER_BYTES + 6, 3);
+      });
+      return used;
+    };
+    const answers = [];
+    for (const number of [sequence, sequence, sequence + 1, sequence]) answers.push(await usedAfter(number));
+    expect(answers).toEqual([1, 1, 2, 'overtaken']);
+  },
+);

@@ -1,3 +1,4 @@
+import { inTurn } from '../support/rig';
 import { ALGORITHMS, admitted, useLimiters, useRedis } from '../support/stores';
 import { until } from '../support/until';
 
@@ -22,6 +23,25 @@ describe('batching', () => {
       expect(counts).toEqual(Array(10).fill(2));
     };
     expect(await callsOf(limiters, work)).toBe(1);
+  });
+
+  test('where decisions have long come one by one, the next leaves at once, and a burst ends that', async () => {
+    const limiter = kit.limiter({ limit: 100 });
+    await inTurn(limiter, 'ann', 20);
+    const burst = async () => expect(await admitted(limiter, 'ann', 10)).toBe(10);
+    expect(await callsOf([limiter], burst)).toBe(2);
+    expect(await callsOf([limiter], burst)).toBe(1);
+    expect(await limiter.peek('ann')).toMatchObject({ remaining: 60 });
+  });
+
+  test('lone decisions are each asked under their own rule, cost and time', async () => {
+    const [small, large] = [3, 50].map((limit) => kit.limiter({ limit, window: 1 }));
+    expect(await small.consume('ann')).toMatchObject({ remaining: 2 });
+    expect(await large.consume('ann')).toMatchObject({ remaining: 49 });
+    expect(await large.consume('ann', 9)).toMatchObject({ remaining: 40 });
+    kit.clock.advance(1000);
+    expect(await large.consume('ann', 9)).toMatchObject({ remaining: 41 });
+    expect(await large.peek('ann')).toMatchObject({ remaining: 41 });
   });
 
   test('a decision over plans, calendars, slots and a ban is one call', async () => {

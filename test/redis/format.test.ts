@@ -124,6 +124,17 @@ test.each(ALGORITHMS.filter((name) => name !== 'sliding-log'))(
   },
 );
 
+test('so do clients that come once, by themselves or in a batch', async () => {
+  const limiter = kit.limiter({ name: 'a name too long to keep', window: '1h' });
+  const visit = (index) => limiter.consume(`255.255.255.${100 + index}`);
+  for (let index = 0; index < 5; index++) await visit(index);
+  await Promise.all([5, 6, 7, 8, 9].map(visit));
+  for (let index = 10; index < 15; index++) await visit(index);
+  const sizes = await Promise.all((await stateKeys()).map((key) => server.admin.memory('USAGE', key)));
+  expect(sizes).toHaveLength(15);
+  expect(Math.max(...sizes)).toBeLessThanOrEqual(112);
+});
+
 test('peek, a refusal and a cost of 0 store no state', async () => {
   const limiter = kit.limiter({ limit: 1 });
   await limiter.peek('ann');

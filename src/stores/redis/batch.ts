@@ -43,7 +43,9 @@ function encodeChecks(checks: StoreCheck[]): typeof latest {
   return latest;
 }
 
-function sameShape(one: Call, other: Call): boolean {
+type Shape = Pick<Call, 'operation' | 'now'>;
+
+function sameShape(one: Shape, other: Shape): boolean {
   return (
     one.operation.checks === other.operation.checks &&
     one.operation.step === other.operation.step &&
@@ -81,7 +83,7 @@ function withoutRepeats(used: string[]): { keys: string[]; uses: string } {
 }
 
 /** Says each key once, however many calls use it. A call that is repeated, as for a hot key, is loaded once too. */
-export function encodeBatch(calls: Call[]): Batch {
+function encodeCalls(calls: Call[]): Batch {
   const used: string[] = [];
   let runs = '';
   let hasLog = false;
@@ -99,10 +101,33 @@ export function encodeBatch(calls: Call[]): Batch {
     hasLog ||= checks.hasLog;
   }
   const { keys, uses } = mayShareKeys(calls) ? withoutRepeats(used) : { keys: used, uses: '' };
-  return { keys, text: `${hasLog ? 'log' : ''}\0${uses}\0${runs}` };
+  return { keys, text: [hasLog ? 'log' : '', uses, runs].join('\0') };
+}
+
+/** A call that travels alone has nobody to share the encoding with, but mostly differs from the last in its keys only. */
+let latestLone: (Shape & { text: string }) | undefined;
+
+export function encodeBatch(calls: Call[]): Batch {
+  if (calls.length !== 1) return encodeCalls(calls);
+  const { operation, now, keys } = calls[0];
+  if (!latestLone || !sameShape(latestLone, calls[0])) latestLone = { operation, now, text: encodeCalls(calls).text };
+  return { keys, text: latestLone.text };
+}
+
+/** Six bytes that sort as the number does. Only seven bits of each are used, so they can travel as text. */
+function sortable(number: number): string {
+  const high = number / 2 ** 21;
+  return String.fromCharCode(
+    (high >> 14) & 127,
+    (high >> 7) & 127,
+    high & 127,
+    (number >> 14) & 127,
+    (number >> 7) & 127,
+    number & 127,
+  );
 }
 
 /** The script's argument. A batch with no sequence number leaves no receipt. */
-export function argumentFor({ text }: Batch, sequence: number | undefined): string {
-  return `${sequence ?? ''}\0${Date.now()}\0${text}`;
+export function argumentFor({ text }: Batch, sequence = 0): string {
+  return `${Date.now()}`.padStart(13) + sortable(sequence) + text;
 }

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { ignore } from '../../base/maybe';
 import { Breaker } from '../breaker';
 import type { Outcome } from '../contract';
 import type { Health } from '../health';
@@ -16,6 +17,7 @@ import type { Turn } from './turn';
 const MOST_FLIGHTS = 8;
 const MOST_QUEUED = 1_000_000;
 const MOST_QUEUED_IN_AN_OUTAGE = 100_000;
+const LONE_FLIGHTS_OF_A_QUIET_CHANNEL = 16;
 const EMPTY_BATCH = encodeBatch([]);
 const NO_REPLY = Buffer.alloc(0);
 
@@ -63,6 +65,8 @@ export class Channel {
   private readonly spareReceipts: Receipt[] = [];
   /** Since the watchdog began to watch this channel. Undefined while it does not. */
   private listenedMs: number | undefined = undefined;
+  /** How many flights in a row have held one job, and had none beside them. */
+  private loneFlights = 0;
 
   constructor(
     private readonly host: ChannelHost,
@@ -97,6 +101,10 @@ export class Channel {
       if (mustArrive(job) && this.queue.length < MOST_QUEUED_IN_AN_OUTAGE) this.queue.push(job);
       return;
     }
+    if (this.isQuiet) {
+      this.launch([job]);
+      return;
+    }
     this.queue.push(job);
     // While Redis has work in hand, a larger batch keeps nobody waiting.
     if (this.queue.length >= (this.flights.length < 2 ? BATCH_SIZE : 2 * BATCH_SIZE)) this.flush();
@@ -127,6 +135,11 @@ export class Channel {
     }
   }
 
+  /** Whether jobs have been coming so far apart that one would wait for the turn's end in vain. */
+  private get isQuiet(): boolean {
+    return this.loneFlights >= LONE_FLIGHTS_OF_A_QUIET_CHANNEL && this.flights.length + this.queue.length === 0;
+  }
+
   private abandonAll(cause: Error): void {
     for (const { jobs } of this.flights) for (const job of jobs) abandon(job, cause);
     for (const job of this.queue.takeAll()) this.add(job);
@@ -143,6 +156,7 @@ export class Channel {
       allowedMs: this.host.timeoutMs,
     };
     this.send(flight);
+    this.loneFlights = jobs.length + this.flights.length === 1 ? this.loneFlights + 1 : 0;
     this.flights = [...this.flights, flight];
     if (this.listenedMs === undefined) this.host.watchdog.watch(this.onTick);
     this.listenedMs ??= 0;
@@ -167,16 +181,15 @@ export class Channel {
   private send(flight: Flight): void {
     if (!this.host.connection.ensureReady()) return;
     flight.isSent = true;
-    this.call(flight.batch, flight.receipt).then(
-      (reply) => this.land(flight, reply),
-      (error: Error) => this.onError(flight, error),
+    this.call(flight.batch, flight.receipt, (reply) => this.land(flight, reply)).catch((error: Error) =>
+      this.onError(flight, error),
     );
   }
 
-  private call(batch: Batch, receipt: Receipt | undefined): Promise<Buffer> {
+  private call(batch: Batch, receipt: Receipt | undefined, read: (reply: Buffer) => void): Promise<void> {
     const keys = receipt ? [...batch.keys, receipt.key] : batch.keys;
     try {
-      return this.route.run(keys, argumentFor(batch, receipt?.sequence));
+      return this.route.run(keys, argumentFor(batch, receipt?.sequence), read);
     } catch (error) {
       // As ioredis 5 does when it auto-pipelines to a slot that has no node. From a timer, that would end the process.
       this.host.connection.reroute();
@@ -209,7 +222,7 @@ export class Channel {
       this.host.turn.flushAtEnd(this);
       return;
     }
-    if (this.host.isIdle) this.host.turn.flushEarly();
+    if (!this.isQuiet && this.host.isIdle) this.host.turn.flushEarly();
     readReply(jobs, reply, this.deliver);
   }
 
@@ -238,9 +251,9 @@ export class Channel {
     const receipt = this.takeReceipt();
     try {
       for (const flight of flights) {
-        if (flight.receipt) this.land(flight, await this.call(EMPTY_BATCH, flight.receipt));
+        if (flight.receipt) await this.call(EMPTY_BATCH, flight.receipt, (reply) => this.land(flight, reply));
       }
-      await this.call(EMPTY_BATCH, receipt);
+      await this.call(EMPTY_BATCH, receipt, ignore);
       // A reply that was only late has come by now. With no receipt to ask, a flight that was sent is taken to have run.
       for (const flight of flights) {
         if (flight.isSent) this.end(flight, false);

@@ -1,31 +1,34 @@
 -- Runs a batch of operations: reads the clock and the keys, has run.lua work on them, and saves with an expiry.
 -- It decides nothing itself. batch.ts writes its argument and reply.ts reads its reply. docs/format.md describes what
 -- it stores. scripts/build-lua.ts fills in each `include_run` and `require`.
--- Redis spends its time here, so it makes few tables, and starts lists with a `false` to spare a reallocation.
+-- Redis spends its time here, so it makes few tables and strings.
 --
 -- KEYS     each key once, then the receipt's if there is a sequence number
--- ARGV[1]  fields that each end in a zero byte, and are empty for "none". First the batch's:
---            its sequence number; the caller's time, for servers that deny TIME; whether any rule keeps a log; and, if
---            any key is used twice, a JSON list of the index in KEYS for each use
+-- ARGV[1]  the caller's time in 13 characters, for servers that deny TIME; the sequence number in 6 bytes, or 0; then
+--          fields that each end in a zero byte, and are empty for "none". First the batch's:
+--            whether any rule keeps a log; and, if any key is used twice, a JSON list of the index in KEYS for each use
 --          then runs of operations that ask the same of different keys:
 --            the step; the user's time; how many sets of keys; how many times over each is asked; how many checks
 --          each followed by its checks:
 --            the algorithm; whether it keeps a log; limit; window; capacity; cost; any other fields, as JSON
 
-local KEYS, batch, math, call, pack, unpack_bytes = KEYS, ARGV[1], math, redis.call, struct.pack, struct.unpack
+local KEYS, batch, call, try, pack, unpack_bytes = KEYS, ARGV[1], redis.call, redis.pcall, struct.pack, struct.unpack
+local math, key_count = math, #KEYS
 
-local sequence, caller_now, log, uses, cursor = unpack_bytes('ssss', batch)
-sequence = sequence ~= '' and sequence + 0
+local sequence, log, uses, cursor = unpack_bytes('>I6ss', batch, 14)
 log = log ~= '' and require('log')
 uses = uses ~= '' and cjson.decode(uses)
 
--- MGET would copy whole logs, so beside one each key is read as it is needed. Another type counts as missing.
-local values = log and {} or call('MGET', unpack(KEYS))
+-- MGET would copy whole logs, so beside one each key is read as it is needed. A lone decision does without it too, for
+-- the reason given where the receipt is saved, unless GET fails. To MGET, another type counts as missing.
+local values = log and {} or key_count == 2 and { try('GET', KEYS[1]), try('GET', KEYS[2]) }
+local uses_mget = not values or values[1] and values[1].err or values[2] and values[2].err
+if uses_mget then values = call('MGET', unpack(KEYS)) end
 
 -- A batch that comes twice is answered from its receipt, and one that a later batch has overtaken does nothing.
-local receipt_key, receipt, receipt_time = KEYS[#KEYS]
-if sequence then
-  receipt = values[#KEYS] or log and redis.pcall('MGET', receipt_key)[1]
+local receipt_key, receipt, receipt_time = KEYS[key_count]
+if sequence > 0 then
+  receipt = values[key_count] or log and call('MGET', receipt_key)[1]
   if receipt and #receipt >= 16 then
     local last
     last, receipt_time = unpack_bytes('<dd', receipt)
@@ -34,13 +37,14 @@ if sequence then
   end
 end
 
-local time = redis.pcall('TIME')
-local server_now = time.err and caller_now + 0 or time[1] * 1000 + time[2] / 1000
+local time = try('TIME')
+local server_now = time.err and string.sub(batch, 1, 13) + 0 or time[1] * 1000 + time[2] / 1000
 server_now = server_now - server_now % 1
 
-local reply, replies = { pack('<dd', sequence or 0, server_now), false }, 1
--- For each key to save. 0 deletes it, and a minus sign says that the expiry that it has is likely to be right.
-local ttls, used_so_far = { false }, 0
+-- Two tables that have done their job serve again. `ttls` has an entry for each key to save: 0 deletes it, and a minus
+-- sign says that the expiry that it has is likely to be right.
+local reply, replies, ttls, used_so_far = time, 0, ARGV, 0
+ttls[1] = false
 
 while cursor <= #batch do
   local step, own_now, sets, repeats, width
@@ -59,28 +63,31 @@ while cursor <= #batch do
   end
 end
 
-reply = replies == 2 and reply[1] .. reply[2] or table.concat(reply, '', 1, replies)
-if sequence then
+if replies == 1 then
+  reply = pack('<ddc0', sequence, server_now, reply[1])
+else
+  reply = pack('<dd', sequence, server_now) .. table.concat(reply, '', 1, replies)
+end
+if sequence > 0 then
   -- A lone decision pays for its receipt by itself, so that is patched too if it was written in this minute.
-  local is_fresh = receipt_time and receipt_time >= server_now - server_now % 60000
-  if is_fresh and #receipt == #reply and #KEYS == 2 and (ttls[1] or 0) <= 0 then
+  if key_count == 2 and receipt_time and receipt_time >= server_now - server_now % 60000 and #receipt == #reply then
     call('SETRANGE', receipt_key, '0', reply)
   else
     -- Redis keeps the memory of MGET's second key for the next value that fits. It must be no client's twelve bytes.
-    if KEYS[2] and #reply > #KEYS[2] then call('SET', receipt_key, '') end
+    if uses_mget and KEYS[2] and #reply > #KEYS[2] then call('SET', receipt_key, '') end
     call('SET', receipt_key, reply, 'EX', '86400')
   end
 end
 
-local try, format, last_ttl, ttl_text = redis.pcall, string.format
-for index = 1, #KEYS do
+local last_ttl, ttl_text
+for index = 1, key_count do
   local ttl = ttls[index]
   if ttl then
     local key, value = KEYS[index], values[index]
     if ttl == 0 then
       call('DEL', key)
     elseif ttl > 0 or call('PTTL', key) < -ttl or try('SETRANGE', key, '0', value) ~= #value then
-      if ttl ~= last_ttl then last_ttl, ttl_text = ttl, format('%d', ttl < 0 and -ttl or ttl) end
+      if ttl ~= last_ttl then last_ttl, ttl_text = ttl, string.format('%d', ttl < 0 and -ttl or ttl) end
       if log and type(value) == 'table' then log.save(key, value, ttl_text) else call('SET', key, value, 'PX', ttl_text) end
     end
   end

@@ -1,13 +1,12 @@
 import { ignore } from '../../base/maybe';
 import type { Caller, Operation, Outcome } from '../contract';
 import type { Call } from './batch';
-import { commonTagOf } from './keys';
 import type { KnownRefusals } from './known-refusals';
 
 /** A call on its way to Redis, and whom to tell. */
 export interface Job extends Call {
-  /** The hash tag of its keys, if they all have the same. */
-  tag: number | undefined;
+  /** The hash tag of all its keys, or of each if they differ. */
+  tags: number | number[];
   caller: Caller;
   /** To be told of the answer, and to be asked for it if the job has waited its turn. */
   refusals: KnownRefusals | undefined;
@@ -21,11 +20,16 @@ export interface Job extends Call {
 
 const NOBODY: Caller = { resolve: ignore, reject: ignore };
 
+export function mergedTags(tags: number[]): Job['tags'] {
+  return tags.every((tag) => tag === tags[0]) ? tags[0] : tags;
+}
+
 /** A job for some of the keys of another. */
 export function jobForPart(whole: Job, operation: Operation, indexes: number[], caller = NOBODY): Job {
   const keys = indexes.map((index) => whole.keys[index]);
-  const tag = whole.tag ?? commonTagOf(operation.clients);
-  return { ...whole, operation, keys, tag, caller, refusals: undefined, abandoned: false };
+  const { tags: all } = whole;
+  const tags = typeof all === 'number' ? all : mergedTags(indexes.map((index) => all[index]));
+  return { ...whole, operation, keys, tags, caller, refusals: undefined, abandoned: false };
 }
 
 /** A question is of no use once its caller has gone on without the answer. A change must still arrive. */

@@ -12,14 +12,10 @@ const PLAIN_NAME = /^[\w.+-]{1,13}$/;
 export const TAGS =
   '6u by 25 f9 tf db o2 gg 8c 06 po 4v ed m1 fa iq k4 ca 4h x5 63 ez 2s yk z6 rc ab i7 c9 tx gy p8'.split(' ');
 
-/** A client's 32-bit FNV-1a hash, multiplied once more to mix its top bits. */
-export function hashOf(client: string): number {
+/** The 32-bit FNV-1a hash of a client's spelling, multiplied once more to mix its top bits. */
+export function hashOf(spelling: string): number {
   let hash = 0x811c9dc5 | 0;
-  for (let i = 0; i < client.length; i++) {
-    const code = client.charCodeAt(i);
-    if (code < 0x20 || code > 0x7e) return hashOf(spellingOf(client));
-    hash = Math.imul(hash ^ code, 0x01000193);
-  }
+  for (let i = 0; i < spelling.length; i++) hash = Math.imul(hash ^ spelling.charCodeAt(i), 0x01000193);
   return Math.imul(hash, 0x9e3779b1);
 }
 
@@ -29,13 +25,7 @@ export function tagOfHash(hash: number): number {
 }
 
 export function tagOf(client: string): number {
-  return tagOfHash(hashOf(client));
-}
-
-/** The tag that all of `clients` have, if there is one. */
-export function commonTagOf(clients: string[]): number | undefined {
-  const tag = tagOf(clients[0]);
-  return clients.every((client) => tagOf(client) === tag) ? tag : undefined;
+  return tagOfHash(hashOf(spellingOf(client)));
 }
 
 const NOT_PRINTABLE_ASCII = /[^ -~]/;
@@ -57,9 +47,9 @@ export class Keys {
     this.base = `${prefix}:${label}:`;
   }
 
-  state(counter: string, tag: number, client: string): string {
+  state(counter: string, tag: number, spelling: string): string {
     const stems = this.stems.get(counter) ?? this.addStems(counter);
-    return stems[tag] + spellingOf(client);
+    return stems[tag] + spelling;
   }
 
   /** Matches the states of this limiter and no other, under a client that adds `keyPrefix`. */

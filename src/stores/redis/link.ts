@@ -10,7 +10,7 @@ import { FIRST_CONNECTION_MS, Watchdog } from '../watchdog';
 import { Channel, type ChannelHost } from './channel';
 import { type Client, Connection } from './connection';
 import { answer, type Job, jobForPart } from './job';
-import { TAGS, tagOf } from './keys';
+import { TAGS } from './keys';
 import { Turn } from './turn';
 
 /** An answer can call for more: an undo, or keys sent again one by one, and then their undo. */
@@ -52,8 +52,8 @@ export class Link implements ChannelHost {
 
   submit(job: Job): void {
     if (this.channels.length === 1) this.channels[0].add(job);
-    else if (job.tag !== undefined) this.channels[job.tag].add(job);
-    else this.submitApart(job, groupByTag(job.operation.clients.map(tagOf)));
+    else if (typeof job.tags === 'number') this.channels[job.tags].add(job);
+    else this.submitApart(job, groupByTag(job.tags));
   }
 
   fail(failed: Channel, cause: Error): void {
@@ -84,7 +84,7 @@ export class Link implements ChannelHost {
       operation,
       keys: [this.receiptStem(tag)],
       hash: undefined,
-      tag,
+      tags: tag,
       now: undefined,
       refusals: undefined,
     };

@@ -3,7 +3,8 @@ import type { Caller, Clock, Operation, Outcome, SharedStore, StoreContext } fro
 import type { Health } from '../health';
 import { hasOneClient } from '../operations';
 import type { Client } from './connection';
-import { commonTagOf, hashOf, Keys, tagOf, tagOfHash } from './keys';
+import { mergedTags } from './job';
+import { hashOf, Keys, spellingOf, tagOf, tagOfHash } from './keys';
 import { KnownRefusals } from './known-refusals';
 import { type Link, shareLink } from './link';
 import { scanKeys } from './scan';
@@ -39,18 +40,24 @@ export class RedisStore implements SharedStore {
     const { refusals } = this;
     if (step !== 'consume' && step !== 'peek') refusals.forget(operation);
 
-    const hash = hasOneClient(operation) ? hashOf(clients[0]) : undefined;
-    const tag = hash === undefined ? commonTagOf(clients) : tagOfHash(hash);
     const keys = new Array<string>(checks.length);
-    for (let i = 0; i < checks.length; i++)
-      keys[i] = this.keys.state(checks[i].counter, tag ?? tagOf(clients[i]), clients[i]);
-    const now = this.clock?.();
+    const tags: number[] | undefined = hasOneClient(operation) ? undefined : [];
+    let spelling = '';
+    let hash = 0;
+    for (let i = 0; i < checks.length; i++) {
+      if (i === 0 || clients[i] !== clients[i - 1]) {
+        spelling = spellingOf(clients[i]);
+        hash = hashOf(spelling);
+      }
+      keys[i] = this.keys.state(checks[i].counter, tagOfHash(hash), spelling);
+      tags?.push(tagOfHash(hash));
+    }
     this.link.submit({
       operation,
       keys,
-      now,
-      hash,
-      tag,
+      now: this.clock?.(),
+      hash: tags ? undefined : hash,
+      tags: tags ? mergedTags(tags) : tagOfHash(hash),
       caller,
       refusals,
       abandoned: false,

@@ -8,13 +8,13 @@ export interface Route {
   /** Routes with the same node fail together. */
   node(): string | undefined;
   /** A call with several keys rejects with ASK or TRYAGAIN while their slot is on the move. */
-  run(keys: string[], argument: string): Promise<Buffer>;
+  run(keys: string[], argument: string, read: (reply: Buffer) => void): Promise<void>;
 }
 
 export function routeTo(connection: Connection, sampleKey: string): Route {
   const { client } = connection;
   if (client.isCluster) return new ClusterRoute(client as Cluster, slotOf(connection.keyPrefix + sampleKey));
-  return { node: () => 'only', run: (keys, argument) => runScript(client, keys, argument) };
+  return { node: () => 'only', run: (keys, argument, read) => runScript(client, keys, argument, read) };
 }
 
 /** A node's client connects on its first command, and queues commands until it has. */
@@ -38,9 +38,9 @@ class ClusterRoute implements Route {
     return this.cluster.slots[this.slot]?.[0];
   }
 
-  run(keys: string[], argument: string): Promise<Buffer> {
+  run(keys: string[], argument: string, read: (reply: Buffer) => void): Promise<void> {
     const node = keys.length > 1 ? this.usableNode() : undefined;
-    if (!node) return runScript(this.cluster, keys, argument);
+    if (!node) return runScript(this.cluster, keys, argument, read);
     // A node's client has the prefix only if it was given in `redisOptions`.
     const prefix = node.options.keyPrefix ? '' : this.cluster.options.keyPrefix;
     const { stream } = node;
@@ -49,9 +49,9 @@ class ClusterRoute implements Route {
       stream.cork();
       void Promise.resolve().then(() => stream.uncork());
     }
-    return runScript(node, prefix ? keys.map((key) => prefix + key) : keys, argument).catch((error: Error) => {
+    return runScript(node, prefix ? keys.map((key) => prefix + key) : keys, argument, read).catch((error: Error) => {
       if (replyCode(error) !== 'MOVED') throw error;
-      return runScript(this.cluster, keys, argument);
+      return runScript(this.cluster, keys, argument, read);
     });
   }
 

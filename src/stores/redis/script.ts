@@ -18,15 +18,23 @@ export function replyCode(error: Error): string | undefined {
 /** How many times each client has sent the whole script, which is large. */
 const sendings = new WeakMap<Client, number>();
 
-/** Never uses SCRIPT LOAD, which reaches one Cluster node only and which some ACLs and proxies deny. */
-export function runScript(client: Client, keys: string[], argument: string): Promise<Buffer> {
+/**
+ * `read` takes the reply a turn of the promise queue sooner than a `then` on the result could.
+ * Never uses SCRIPT LOAD, which reaches one Cluster node only and which some ACLs and proxies deny.
+ */
+export function runScript(
+  client: Client,
+  keys: string[],
+  argument: string,
+  read: (reply: Buffer) => void,
+): Promise<void> {
   const commands = client as unknown as BinaryEval;
   const sentBefore = sendings.get(client) ?? 0;
-  return commands.evalshaBuffer(SHA, keys.length, keys, argument).catch((error: Error) => {
+  return commands.evalshaBuffer(SHA, keys.length, keys, argument).then(read, (error: Error) => {
     if (replyCode(error) !== 'NOSCRIPT') throw error;
     // A call that was ahead of this one has sent it meanwhile.
-    if ((sendings.get(client) ?? 0) > sentBefore) return runScript(client, keys, argument);
+    if ((sendings.get(client) ?? 0) > sentBefore) return runScript(client, keys, argument, read);
     sendings.set(client, sentBefore + 1);
-    return commands.evalBuffer(SCRIPT, keys.length, keys, argument);
+    return commands.evalBuffer(SCRIPT, keys.length, keys, argument).then(read);
   });
 }
