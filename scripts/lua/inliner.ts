@@ -1,5 +1,5 @@
 import ts from 'typescript';
-import { isAlgorithmMember, isAssigned, isLoop, memberOf, refuse, runsOnce } from './syntax';
+import { isAlgorithmMember, isAssigned, isLoop, isOwnCall, memberOf, refuse, runsOnce } from './syntax';
 
 type Callable = ts.FunctionDeclaration | ts.ArrowFunction;
 
@@ -52,7 +52,7 @@ export class Inliner {
     if (ts.isTypeNode(node)) return node.getText();
     if (ts.isObjectBindingPattern(node) || ts.isArrowFunction(node)) refuse(node, 'this cannot be inlined');
     if (ts.isIdentifier(node)) return this.rename(node, frame);
-    if (ts.isCallExpression(node) && !node.getText().startsWith('Math.')) return this.hoistCall(node, frame);
+    if (isOwnCall(node)) return this.hoistCall(node, frame);
     // Only a comparison with `undefined` reads a member without calling it.
     if (isAlgorithmMember(node))
       return `(${this.isAnyOf(node, [...this.versionsOf(node).values()].flat(), frame)} || undefined)`;
@@ -108,8 +108,7 @@ export class Inliner {
   }
 
   private giveResult(value: ts.Expression, frame: Frame): string {
-    if (ts.isCallExpression(value) && !value.getText().startsWith('Math.'))
-      return this.inlineCall(value, frame, frame.result);
+    if (isOwnCall(value)) return this.inlineCall(value, frame, frame.result);
     const text = this.rewrite(value, frame);
     return frame.result ? `${frame.result} = ${text};` : '';
   }

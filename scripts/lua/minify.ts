@@ -3,7 +3,7 @@ const MADE_UP_NAME = /\b(?:[a-zA-Z_]+_\d+|(?:check|state)\d_\w+)\b/g;
 
 export const withoutComments = (lua: string): string => lua.replace(/(^| )-- .*|^ *--$/gm, '').replace(/^ *\n/gm, '');
 
-/** Halves the script, which is sent whole to a server that has not seen it. */
+/** Shortens the script, which is sent whole to a server that has not seen it. */
 export function minify(lua: string): string {
   const uses = new Map<string, number>();
   for (const [name] of lua.matchAll(MADE_UP_NAME)) uses.set(name, (uses.get(name) ?? 0) + 1);

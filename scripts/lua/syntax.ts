@@ -10,6 +10,11 @@ export function refuse(node: ts.Node, problem: string): never {
 
 export const isLoop = (node: ts.Node): boolean => ts.isIterationStatement(node, false);
 
+/** A call to anything but `Math`, which Lua has too. */
+export function isOwnCall(node: ts.Node): node is ts.CallExpression {
+  return ts.isCallExpression(node) && !node.getText().startsWith('Math.');
+}
+
 const SHORT_CIRCUITS = [
   ts.SyntaxKind.AmpersandAmpersandToken,
   ts.SyntaxKind.BarBarToken,

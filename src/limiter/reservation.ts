@@ -3,7 +3,7 @@ import { after, ignore, type Maybe } from '../base/maybe';
 import type { Rule, RuleCheck } from '../policy/rule';
 import type { Question } from '../policy/rule-set';
 import type { Operation, Store } from '../stores/contract';
-import { amendmentOf, indexesOf, partOf } from '../stores/operations';
+import { amendmentOf } from '../stores/operations';
 import type { Resets } from './resets';
 
 /** The limiter, as a reservation needs it. */
@@ -49,12 +49,17 @@ export class Reservation {
 
   /** Forgets all the client's usage under the rules that `applies` to. */
   async reset(applies: (rule: Rule) => boolean): Promise<void> {
-    const { checks } = this.question;
-    const indexes = indexesOf(checks, (check) => isQuota(check) && applies(check.rule));
-    if (indexes.length === 0) return;
-    for (const index of indexes) this.open[index] = undefined;
+    const { checks, clients } = this.question;
+    const reset: Operation = { step: 'reset', checks: [], clients: [] };
+    for (let index = 0; index < checks.length; index++) {
+      if (!isQuota(checks[index]) || !applies(checks[index].rule)) continue;
+      this.open[index] = undefined;
+      reset.checks.push(checks[index]);
+      reset.clients.push(clients[index]);
+    }
+    if (reset.checks.length === 0) return;
     const { store, resets, waitingRoom } = this.keeper;
-    await store.run(partOf(this.question, indexes, 'reset'), (part) => resets.note(part));
+    await store.run(reset, () => resets.note(reset));
     waitingRoom.wake(this.question);
   }
 

@@ -1,4 +1,3 @@
-import type { StepName } from '../algorithms/steps';
 import type { State } from '../algorithms/types';
 import type { Caller, Operation, Outcome, StoreCheck } from './contract';
 
@@ -49,18 +48,7 @@ export function chargedIndexes(operation: Operation, outcome: Outcome): number[]
   return charged;
 }
 
-export function indexesOf<C extends StoreCheck>(checks: C[], test: (check: C) => boolean): number[] {
-  const indexes: number[] = [];
-  for (let i = 0; i < checks.length; i++) if (test(checks[i])) indexes.push(i);
-  return indexes;
-}
-
-export function partOf<C extends StoreCheck>(
-  whole: Operation<C>,
-  indexes: number[],
-  step: StepName = whole.step,
-): Operation<C> {
-  const { checks, clients } = whole;
+export function partOf<C extends StoreCheck>({ step, checks, clients }: Operation<C>, indexes: number[]): Operation<C> {
   return { step, checks: indexes.map((index) => checks[index]), clients: indexes.map((index) => clients[index]) };
 }
 

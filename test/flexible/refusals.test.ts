@@ -3,8 +3,8 @@ import Memcached from 'memcached';
 import { Pool } from 'pg';
 import { useStore } from './contract';
 
-// Neither client connects before its first call, and nothing here gets that far.
-const postgres = () => flexibleStore('postgres', { storeClient: new Pool() });
+// Neither client connects before its first call, and with no sweep, nothing here gets that far.
+const postgres = () => flexibleStore('postgres', { storeClient: new Pool(), clearExpiredByTimeout: false });
 const memcached = () => flexibleStore('memcached', { storeClient: new Memcached([]) });
 const kit = useStore(postgres);
 
