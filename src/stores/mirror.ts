@@ -2,7 +2,7 @@ import concurrency from '../algorithms/concurrency';
 import type { Algorithm, State } from '../algorithms/types';
 import type { Clock, Operation, Outcome, Reader } from './contract';
 import { MemoryStore } from './memory/memory-store';
-import { emptyState } from './operations';
+import { emptyState, sameStates } from './operations';
 
 /** The mirror has only a sketch of a log, in which most slots are lumped in with a later one. They are freed there. */
 const mirroredSlots: Algorithm = {
@@ -46,7 +46,8 @@ export class Mirror {
   }
 
   note(operation: Operation, { states, now }: Outcome): void {
-    this.catchUp();
+    // The next answer for a hot key replaces the last.
+    if (this.unstored !== undefined && !sameStates(this.unstored, operation)) this.catchUp();
     const kept = this.outcome.states;
     for (let i = 0; i < operation.checks.length; i++) {
       if (i === kept.length) kept.push(emptyState());

@@ -25,6 +25,13 @@ export function hasOneClient({ clients }: Operation): boolean {
   return true;
 }
 
+/** Whether two operations have the same checks, for the same clients. */
+export function sameStates(one: Operation, other: Operation): boolean {
+  if (one.checks !== other.checks) return false;
+  for (let i = 0; i < one.clients.length; i++) if (one.clients[i] !== other.clients[i]) return false;
+  return true;
+}
+
 /** The index of the enforced check with the longest wait, if any objected. */
 export function refusingIndex({ checks }: Operation, { states }: Outcome): number | undefined {
   let refusing: number | undefined;

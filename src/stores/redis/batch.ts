@@ -1,4 +1,5 @@
 import type { Operation, StoreCheck } from '../contract';
+import { sameStates } from '../operations';
 
 // The other side of this wire format is driver.lua, which lists its fields.
 
@@ -55,12 +56,9 @@ function sameShape(one: Shape, other: Shape): boolean {
 
 /** How many times in a row the call at `start` is made. */
 function repeatsAt(calls: Call[], start: number): number {
-  const { clients } = calls[start].operation;
+  const first = calls[start];
   let end = start + 1;
-  for (; end < calls.length && sameShape(calls[start], calls[end]); end++) {
-    const others = calls[end].operation.clients;
-    for (let i = 0; i < clients.length; i++) if (clients[i] !== others[i]) return end - start;
-  }
+  while (end < calls.length && sameShape(first, calls[end]) && sameStates(first.operation, calls[end].operation)) end++;
   return end - start;
 }
 

@@ -2,11 +2,11 @@ import { ignore } from '../../base/maybe';
 import type { Caller, Operation, Outcome } from '../contract';
 import type { Call } from './batch';
 import type { KnownRefusals } from './known-refusals';
+import { mergedTags, type Tags } from './placement';
 
 /** A call on its way to Redis, and whom to tell. */
 export interface Job extends Call {
-  /** The hash tag of all its keys, or of each if they differ. */
-  tags: number | number[];
+  tags: Tags;
   caller: Caller;
   /** To be told of the answer, and to be asked for it if the job has waited its turn. */
   refusals: KnownRefusals | undefined;
@@ -19,10 +19,6 @@ export interface Job extends Call {
 }
 
 const NOBODY: Caller = { resolve: ignore, reject: ignore };
-
-export function mergedTags(tags: number[]): Job['tags'] {
-  return tags.every((tag) => tag === tags[0]) ? tags[0] : tags;
-}
 
 /** A job for some of the keys of another. */
 export function jobForPart(whole: Job, operation: Operation, indexes: number[], caller = NOBODY): Job {

@@ -1,12 +1,12 @@
 import type { Share } from '../../base/shared';
 import type { Caller, Clock, Operation, Outcome, SharedStore, StoreContext } from '../contract';
 import type { Health } from '../health';
-import { hasOneClient } from '../operations';
+import { sameStates } from '../operations';
 import type { Client } from './connection';
-import { mergedTags } from './job';
-import { hashOf, Keys, spellingOf, tagOf, tagOfHash } from './keys';
+import { Keys, tagOf } from './keys';
 import { KnownRefusals } from './known-refusals';
 import { type Link, shareLink } from './link';
+import { type Placement, place } from './placement';
 import { scanKeys } from './scan';
 
 /** One limiter's counts on Redis. */
@@ -17,6 +17,8 @@ export class RedisStore implements SharedStore {
   private readonly share: Share<Link>;
   private readonly clock: Clock | undefined;
   private readonly refusals: KnownRefusals;
+  /** A hot key's next operation needs no new one. */
+  private latest: Placement | undefined = undefined;
 
   constructor(target: string | Client, { name, prefix, timeoutMs, clock }: StoreContext) {
     this.share = shareLink(target, prefix, timeoutMs);
@@ -36,28 +38,18 @@ export class RedisStore implements SharedStore {
   }
 
   submit(operation: Operation, caller: Caller): void {
-    const { step, checks, clients } = operation;
+    const { step } = operation;
     const { refusals } = this;
     if (step !== 'consume' && step !== 'peek') refusals.forget(operation);
 
-    const keys = new Array<string>(checks.length);
-    const tags: number[] | undefined = hasOneClient(operation) ? undefined : [];
-    let spelling = '';
-    let hash = 0;
-    for (let i = 0; i < checks.length; i++) {
-      if (i === 0 || clients[i] !== clients[i - 1]) {
-        spelling = spellingOf(clients[i]);
-        hash = hashOf(spelling);
-      }
-      keys[i] = this.keys.state(checks[i].counter, tagOfHash(hash), spelling);
-      tags?.push(tagOfHash(hash));
-    }
+    if (!this.latest || !sameStates(this.latest.operation, operation)) this.latest = place(operation, this.keys);
+    const { keys, hash, tags } = this.latest;
     this.link.submit({
       operation,
       keys,
       now: this.clock?.(),
-      hash: tags ? undefined : hash,
-      tags: tags ? mergedTags(tags) : tagOfHash(hash),
+      hash,
+      tags,
       caller,
       refusals,
       abandoned: false,
