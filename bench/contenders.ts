@@ -127,26 +127,37 @@ async function hitlimit({ redis, autoPipelining, limit, windows }: Setup): Promi
   };
 }
 
-/** No rival, but a yardstick: it reads the clock, looks a key up and returns a new decision, and does nothing else. */
+/**
+ * No rival, but a yardstick: it reads the clock, looks a key up and returns a new decision, and does nothing else. Its
+ * middleware adds our four default headers.
+ */
 function bareDecision({ limit, windows: [window] }: Setup): Contender<{ allowed: boolean }> {
   const windowMs = window * 1000;
+  const policy = `${limit};w=${window}`;
   const counts = new Map<string, { used: number; endsAt: number }>();
+  const decide = (key: string) => {
+    const now = Date.now();
+    let count = counts.get(key);
+    if (count === undefined || now >= count.endsAt) {
+      count = { used: 0, endsAt: now + windowMs };
+      counts.set(key, count);
+    }
+    const status = { name: 'bare', limit, remaining: limit - ++count.used, resetMs: count.endsAt - now };
+    const { name: rule, remaining, resetMs } = status;
+    const allowed = remaining >= 0;
+    return { allowed, key, rule, limit, remaining, retryAfterMs: 0, resetMs, delayMs: 0, rules: [status] };
+  };
   return {
-    decide: async (key) => {
-      const now = Date.now();
-      let count = counts.get(key);
-      if (count === undefined || now >= count.endsAt) {
-        count = { used: 0, endsAt: now + windowMs };
-        counts.set(key, count);
-      }
-      const status = { name: 'bare', limit, remaining: limit - ++count.used, resetMs: count.endsAt - now };
-      const { name: rule, remaining, resetMs } = status;
-      const allowed = remaining >= 0;
-      return { allowed, key, rule, limit, remaining, retryAfterMs: 0, resetMs, delayMs: 0, rules: [status] };
-    },
+    decide: async (key) => decide(key),
     admits: ({ allowed }) => allowed,
-    middleware: () => {
-      throw new Error('The yardstick has no middleware.');
+    middleware: () => (req, res, next) => {
+      const { allowed, remaining, resetMs } = decide(req.socket.remoteAddress as string);
+      res.setHeader('RateLimit-Limit', limit);
+      res.setHeader('RateLimit-Remaining', remaining);
+      res.setHeader('RateLimit-Reset', Math.ceil(resetMs / 1000));
+      res.setHeader('RateLimit-Policy', policy);
+      if (allowed) next();
+      else res.sendStatus(429);
     },
     used: async (key) => counts.get(key)?.used ?? 0,
   };

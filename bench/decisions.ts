@@ -8,6 +8,8 @@ import { median, printTable, spread, thousands } from './report';
 
 const ROUNDS = 5;
 const ROUND_MS = 1000;
+/** With one in flight, a second is too few calls for V8 to finish compiling. */
+const LEAST_WARM_UP_CALLS = 100_000;
 const HOUR = 3600;
 const ALGORITHMS = ['fixed-window', 'sliding-window', 'token-bucket', 'leaky-bucket', 'sliding-log'] as const;
 const EACH_ALGORITHM = Object.fromEntries(ALGORITHMS.map((algorithm) => [algorithm, { algorithm }]));
@@ -17,7 +19,7 @@ interface Race extends Partial<Pick<Setup, 'limit' | 'windows'>> {
   inFlight: number;
   clients?: number;
   /** With none, each counts in its process. */
-  servers?: RedisServer[];
+  servers?: { ours: RedisServer[]; peers: RedisServer[] };
   viaMiddleware?: boolean;
   /** Our entries, by name. */
   ours?: Record<string, Setup['options']>;
@@ -25,21 +27,21 @@ interface Race extends Partial<Pick<Setup, 'limit' | 'windows'>> {
 
 function entrantsOf({
   servers,
-  viaMiddleware,
   limit = 1e9,
   windows = [HOUR],
   ours = { 'fixed-window': {} },
 }: Race): [string, Setup][] {
-  const redis = servers && { port: servers[0].port, isCluster: servers.length > 1 };
+  const placeOf = (nodes: RedisServer[]): Setup['redis'] => ({ port: nodes[0].port, isCluster: nodes.length > 1 });
+  const redis = servers && placeOf(servers.peers);
   const common = { redis, limit, windows };
   // hitlimit cannot use a Cluster.
   const peers = PEERS.filter((library) => library !== 'hitlimit' || !redis?.isCluster);
   const yardstick: [string, Setup] = ['a bare decision', { ...common, library: 'a bare decision' }];
   return [
-    ...(redis || viaMiddleware ? [] : [yardstick]),
+    ...(redis ? [] : [yardstick]),
     ...Object.entries(ours).map(([name, options]): [string, Setup] => [
       `express-weir, ${name}`,
-      { ...common, library: 'express-weir', options },
+      { ...common, redis: servers && placeOf(servers.ours), library: 'express-weir', options },
     ]),
     ...peers.flatMap((library) =>
       (redis ? [false, true] : [false]).map((autoPipelining): [string, Setup] => [
@@ -52,17 +54,22 @@ function entrantsOf({
 
 /** Gives each entrant a process, and takes them in turn, round after round, so that all meet the same machine. */
 async function run(race: Race): Promise<void> {
-  const { title, inFlight, clients = 10_000, servers = [], viaMiddleware = false } = race;
+  const { title, inFlight, clients = 10_000, servers = {}, viaMiddleware = false } = race;
   const entrants = entrantsOf(race).map(([name, setup]) => {
     return { name, setup, worker: new Remote<DecisionsWorker>('decisions-worker.ts'), rounds: [] as Tally[] };
   });
   await Promise.all(entrants.map(({ worker, setup }) => worker.call('start', setup, clients, viaMiddleware)));
   for (let round = 0; round <= ROUNDS; round++) {
     for (const { worker, rounds } of entrants) {
-      await Promise.all(servers.map(({ admin }) => admin.flushall()));
-      const tally = await worker.call('round', { inFlight, milliseconds: ROUND_MS, atLeast: clients });
-      // The first round only warms up.
-      if (round > 0) rounds.push(tally);
+      await Promise.all(
+        Object.values<RedisServer[]>(servers)
+          .flat()
+          .map(({ admin }) => admin.flushall()),
+      );
+      const isWarmUp = round === 0;
+      const atLeast = Math.max(clients, isWarmUp ? LEAST_WARM_UP_CALLS : 0);
+      const tally = await worker.call('round', { inFlight, milliseconds: ROUND_MS, atLeast });
+      if (!isWarmUp) rounds.push(tally);
     }
   }
   await Promise.all(entrants.map(({ worker }) => worker.stop()));
@@ -81,11 +88,13 @@ async function run(race: Race): Promise<void> {
   printTable(title, ['', 'decisions/s', 'spread', 'of fastest peer', 'p50 µs', 'p99 µs'], rows);
 }
 
-export function headline(server: RedisServer): Promise<void> {
-  return run({ title: 'Redis, 64 in flight, 10,000 keys', servers: [server], inFlight: 64, ours: EACH_ALGORITHM });
+export function headline(server: RedisServer, peersServer: RedisServer): Promise<void> {
+  const servers = { ours: [server], peers: [peersServer] };
+  return run({ title: 'Redis, 64 in flight, 10,000 keys', servers, inFlight: 64, ours: EACH_ALGORITHM });
 }
 
-export async function redis(server: RedisServer): Promise<void> {
+export async function redis(server: RedisServer, peersServer: RedisServer): Promise<void> {
+  const servers = { ours: [server], peers: [peersServer] };
   const races: Race[] = [
     { title: '256 in flight, 10,000 keys', inFlight: 256, ours: EACH_ALGORITHM },
     { title: 'one hot key, 256 in flight', inFlight: 256, clients: 1 },
@@ -96,15 +105,19 @@ export async function redis(server: RedisServer): Promise<void> {
   ];
   const only = process.env.RACE ?? '';
   for (const race of races)
-    if (race.title.includes(only)) await run({ ...race, title: `Redis, ${race.title}`, servers: [server] });
+    if (race.title.includes(only)) await run({ ...race, title: `Redis, ${race.title}`, servers });
 }
 
 export async function cluster(): Promise<void> {
-  const threeNodes = await RedisCluster.start();
+  const [ours, peers] = [await RedisCluster.start(), await RedisCluster.start()];
   try {
-    await run({ title: 'Three-node Cluster, 256 in flight, 10,000 keys', servers: threeNodes.nodes, inFlight: 256 });
+    await run({
+      title: 'Three-node Cluster, 256 in flight, 10,000 keys',
+      servers: { ours: ours.nodes, peers: peers.nodes },
+      inFlight: 256,
+    });
   } finally {
-    await threeNodes.stop();
+    await Promise.all([ours.stop(), peers.stop()]);
   }
 }
 

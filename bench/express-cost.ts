@@ -30,23 +30,24 @@ function nameOf(setup: AppSetup): string {
 }
 
 /** The CPU time, of Node and Redis together, that each limiter adds to a request. */
-export async function expressCost(server: RedisServer): Promise<void> {
+export async function expressCost(server: RedisServer, peersServer: RedisServer): Promise<void> {
   if (spawnSync('wrk', ['--version']).error)
     throw new Error('This section needs wrk: `apt-get install wrk` or `brew install wrk`.');
   const inProcess = { limit: 1e9, windows: [3600] };
-  const onRedis = { ...inProcess, redis: { port: server.port } };
-  await race('CPU for an Express request on Redis, under wrk', server, [
-    { ...onRedis, library: 'express-weir' },
+  const onRedis = { ...inProcess, redis: { port: peersServer.port } };
+  const servers = [server, peersServer];
+  await race('CPU for an Express request on Redis, under wrk', servers, [
+    { ...inProcess, redis: { port: server.port }, library: 'express-weir' },
     ...PEERS.flatMap((library) => [false, true].map((autoPipelining) => ({ ...onRedis, library, autoPipelining }))),
   ]);
-  await race('CPU for an Express request in the process, under wrk', server, [
+  await race('CPU for an Express request in the process, under wrk', servers, [
     { ...inProcess, library: 'express-weir' },
     ...PEERS.map((library) => ({ ...inProcess, library })),
   ]);
 }
 
-async function race(title: string, server: RedisServer, limiters: Setup[]): Promise<void> {
-  const script = join(server.folder, 'clients.lua');
+async function race(title: string, servers: RedisServer[], limiters: Setup[]): Promise<void> {
+  const script = join(servers[0].folder, 'clients.lua');
   writeFileSync(script, rotateClients());
   const setups: AppSetup[] = ['no limiter', 'only steadying the request', ...limiters];
   const entrants = setups.map((setup) => ({
@@ -58,6 +59,7 @@ async function race(title: string, server: RedisServer, limiters: Setup[]): Prom
 
   for (let round = 0; round <= ROUNDS; round++) {
     for (const [index, { setup, worker, costs }] of entrants.entries()) {
+      const server = servers.find(({ port }) => typeof setup !== 'string' && port === setup.redis?.port) ?? servers[0];
       await server.admin.flushall();
       const usedBefore = await worker.call('used', addressOf(100));
       const [before, redisBefore] = [await worker.call('usage'), await redisCpuMicroseconds(server)];

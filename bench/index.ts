@@ -7,7 +7,8 @@ import { expressCost } from './express-cost';
 import { features } from './features';
 import { memory, scale } from './memory';
 
-const SECTIONS: Record<string, (server: RedisServer) => Promise<void>> = {
+/** The peers have a Redis of their own: a large script, as ours is, slows Lua's garbage collection for all others. */
+const SECTIONS: Record<string, (server: RedisServer, peersServer: RedisServer) => Promise<void>> = {
   headline,
   redis,
   cluster,
@@ -26,11 +27,11 @@ async function main(asked: string[]): Promise<void> {
 
   const version = spawnSync(serverProgram(), ['--version'], { encoding: 'utf8' }).stdout.split(' sha=')[0];
   console.log(`Node ${process.version}, ${version}, ${cpus().length} cores (${process.arch}, ${cpus()[0].model})`);
-  const server = await RedisServer.start();
+  const [server, peersServer] = [await RedisServer.start(), await RedisServer.start()];
   try {
-    for (const name of names.length > 0 ? names : ['headline']) await SECTIONS[name](server);
+    for (const name of names.length > 0 ? names : ['headline']) await SECTIONS[name](server, peersServer);
   } finally {
-    await server.stop();
+    await Promise.all([server.stop(), peersServer.stop()]);
   }
   if (names.length === 0)
     console.log(`\nMore with \`npm run bench -- all\`, or any of: ${Object.keys(SECTIONS).join(', ')}.`);
