@@ -10,12 +10,12 @@ export type RunPart = (part: Operation, indexes: number[]) => Promise<Outcome>;
  * another refuses or fails. For that moment a rival may be refused early, but nobody is ever over-admitted.
  */
 export async function runApart(operation: Operation, groups: number[][], run: RunPart): Promise<Outcome> {
-  const parts = groups.map((indexes) => partOf(operation, indexes));
+  let parts = groups.map((indexes) => partOf(operation, indexes));
   // A request that the credential guard refuses must not charge even for a moment: a count marks a credential as seen.
   const gate = parts.findIndex(({ step, checks }) => step === 'consume' && checks.some((check) => check.blameless));
   const gateOutcome = gate < 0 ? undefined : await run(parts[gate], groups[gate]);
   if (gateOutcome && refusingIndex(parts[gate], gateOutcome) !== undefined)
-    for (const part of parts) part.step = 'peek';
+    parts = parts.map((part) => ({ ...part, step: 'peek' }));
   const results = await Promise.allSettled(
     parts.map((part, group) => (gateOutcome && group === gate ? gateOutcome : run(part, groups[group]))),
   );

@@ -51,6 +51,39 @@ describe.each(['reply', 'request'] as const)('a %s lost on a reset connection', 
 });
 
 scenario(
+  'changes that were lost on their way are made in their order once Redis is back',
+  async (rig) => {
+    await rig.startBehindProxy();
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a');
+    rig.proxy.blackHole();
+    const ban = limiter.ban('a', '1h');
+    await new Promise(setImmediate);
+    await Promise.all([ban, limiter.unban('a')]);
+    rig.proxy.heal();
+    rig.proxy.resetConnections();
+    expect(await recovered(limiter)).toMatchObject({ allowed: true, remaining: 99 });
+  },
+  ['a URL'],
+);
+
+scenario('a request whose receipt was cut short before it was sent again is still answered', async (rig) => {
+  await rig.startBehindProxy();
+  const { admin, port } = rig.server;
+  const limiter = rig.limiter({ ...RULE, timeout: '10s' });
+  await limiter.consume('a');
+  const closed = await rig.startServer();
+  await closed.kill();
+  rig.proxy.targetPort = closed.port;
+  rig.proxy.loseNext('reply');
+  const decision = limiter.consume('a');
+  await until(() => rig.proxy.losses === 1);
+  for (const key of await admin.keys('weir:receipt:*')) await admin.set(key, await admin.getrangeBuffer(key, 0, 19));
+  rig.proxy.targetPort = port;
+  expect(await decision).toMatchObject({ allowed: true, remaining: 98, degraded: true });
+});
+
+scenario(
   'a black-holed connection is replaced, and so is a replacement that was swallowed too',
   async (rig) => {
     await rig.startBehindProxy();

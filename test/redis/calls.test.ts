@@ -34,6 +34,20 @@ describe('batching', () => {
     expect(await limiter.peek('ann')).toMatchObject({ remaining: 60 });
   });
 
+  test('changes that are made together are one call there too', async () => {
+    const limiter = kit.limiter({ limit: 100 });
+    const decisions = await inTurn(limiter, 'ann', 20);
+    const refunds = () => Promise.all(decisions.map((decision) => decision.settle(0)));
+    expect(await callsOf([limiter], refunds)).toBe(1);
+  });
+
+  test('a mocked Date.now that is no whole number does no harm', async () => {
+    const limiter = kit.limiter({ limit: 5 });
+    const mock = jest.spyOn(Date, 'now').mockReturnValue(Date.now() + 0.25);
+    const decision = await limiter.consume('ann').finally(() => mock.mockRestore());
+    expect(decision).toMatchObject({ remaining: 4, degraded: false });
+  });
+
   test('lone decisions are each asked under their own rule, cost and time', async () => {
     const [small, large] = [3, 50].map((limit) => kit.limiter({ limit, window: 1 }));
     expect(await small.consume('ann')).toMatchObject({ remaining: 2 });

@@ -58,7 +58,7 @@ function sameShape(one: Shape, other: Shape): boolean {
 function repeatsAt(calls: Call[], start: number): number {
   const first = calls[start];
   let end = start + 1;
-  while (end < calls.length && sameShape(first, calls[end]) && sameStates(first.operation, calls[end].operation)) end++;
+  while (end < calls.length && sameStates(first.operation, calls[end].operation) && sameShape(first, calls[end])) end++;
   return end - start;
 }
 
@@ -127,5 +127,5 @@ function sortable(number: number): string {
 
 /** The script's argument. A batch with no sequence number leaves no receipt. */
 export function argumentFor({ text }: Batch, sequence = 0): string {
-  return `${Date.now()}`.padStart(13) + sortable(sequence) + text;
+  return `${Math.floor(Date.now())}`.padStart(13) + sortable(sequence) + text;
 }

@@ -101,7 +101,8 @@ export class Channel {
       if (mustArrive(job) && this.queue.length < MOST_QUEUED_IN_AN_OUTAGE) this.queue.push(job);
       return;
     }
-    if (this.isQuiet) {
+    // Changes that are made together, as a lease's renewal is, must reach Redis together.
+    if (this.isQuiet && !mustArrive(job)) {
       this.launch([job]);
       return;
     }
@@ -155,6 +156,7 @@ export class Channel {
       launchedAt: this.listenedMs ?? 0,
       allowedMs: this.host.timeoutMs,
     };
+    for (const earlier of this.flights) if (!earlier.isSent) this.send(earlier);
     this.send(flight);
     this.loneFlights = jobs.length + this.flights.length === 1 ? this.loneFlights + 1 : 0;
     this.flights = [...this.flights, flight];
@@ -223,7 +225,12 @@ export class Channel {
       return;
     }
     if (!this.isQuiet && this.host.isIdle) this.host.turn.flushEarly();
-    readReply(jobs, reply, this.deliver);
+    try {
+      readReply(jobs, reply, this.deliver);
+    } catch (error) {
+      // As from a receipt that someone has cut short. Those that have had their answer take no notice.
+      for (const job of jobs) abandon(job, error as Error);
+    }
   }
 
   private readonly deliver = (job: Job, outcome: Outcome): void => {
@@ -247,7 +254,8 @@ export class Channel {
    */
   private async probe(): Promise<void> {
     if (!(await this.host.connection.becomesReady())) throw new Error('not connected');
-    const { flights } = this;
+    // Newest first, since the jobs of one that did not run go back to the head of the queue.
+    const flights = this.flights.toReversed();
     const receipt = this.takeReceipt();
     try {
       for (const flight of flights) {

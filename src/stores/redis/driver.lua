@@ -19,8 +19,8 @@ local sequence, log, uses, cursor = unpack_bytes('>I6ss', batch, 14)
 log = log ~= '' and require('log')
 uses = uses ~= '' and cjson.decode(uses)
 
--- MGET would copy whole logs, so beside one each key is read as it is needed. A lone decision does without it too, for
--- the reason given where the receipt is saved, unless GET fails. To MGET, another type counts as missing.
+-- MGET would copy whole logs, so beside one each key is read as it is needed. One key and its receipt do without it
+-- too, for the reason given where the receipt is saved, unless GET fails. MGET takes another type for missing.
 local values = log and {} or key_count == 2 and { try('GET', KEYS[1]), try('GET', KEYS[2]) }
 local uses_mget = not values or values[1] and values[1].err or values[2] and values[2].err
 if uses_mget then values = call('MGET', unpack(KEYS)) end
