@@ -12,7 +12,10 @@ export interface StoreCheck extends Check {
   counter: string;
 }
 
-/** One atomic step over the states of one request: `checks[i]` applies to `clients[i]`. No counter comes twice. */
+/**
+ * One atomic step over the states of one request: `checks[i]` applies to `clients[i]`. No counter comes twice.
+ * A store may keep it, so it is not changed once it has been run.
+ */
 export interface Operation<C extends StoreCheck = StoreCheck> {
   step: StepName;
   checks: C[];

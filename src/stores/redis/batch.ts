@@ -1,14 +1,11 @@
-import type { Operation, StoreCheck } from '../contract';
+import type { StoreCheck } from '../contract';
 import { sameStates } from '../operations';
+import type { Placement } from './placement';
 
 // The other side of this wire format is driver.lua, which lists its fields.
 
 /** An operation as Redis needs it. */
-export interface Call {
-  operation: Operation;
-  keys: string[];
-  /** A hash of its client, if it has just one. */
-  hash: number | undefined;
+export interface Call extends Omit<Placement, 'tags'> {
   /** By the user's clock, if there is one. */
   now: number | undefined;
 }

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { ignore } from '../../base/maybe';
 import { Breaker } from '../breaker';
 import type { Outcome } from '../contract';
@@ -9,6 +8,7 @@ import { argumentFor, type Batch, encodeBatch } from './batch';
 import type { Connection } from './connection';
 import { abandon, answer, type Job, jobForPart, mustArrive } from './job';
 import { BATCH_SIZE, JobQueue } from './job-queue';
+import { type Receipt, Receipts } from './receipts';
 import { REPLY_HEADER_BYTES, readReply } from './reply';
 import { type Route, routeTo } from './route';
 import { replyCode } from './script';
@@ -20,15 +20,6 @@ const MOST_QUEUED_IN_AN_OUTAGE = 100_000;
 const LONE_FLIGHTS_OF_A_QUIET_CHANNEL = 16;
 const EMPTY_BATCH = encodeBatch([]);
 const NO_REPLY = Buffer.alloc(0);
-
-/**
- * A key on Redis that holds the number and reply of the last batch that used it. One batch uses it at a time, so
- * that batch can be sent any number of times, by ioredis or by us, and runs once.
- */
-interface Receipt {
-  key: string;
-  sequence: number;
-}
 
 /** A batch that has not been answered. */
 interface Flight {
@@ -62,7 +53,7 @@ export class Channel {
   private readonly queue = new JobQueue();
   /** Not a Set, whose discarded tables would keep every batch alive until the next full collection. */
   private flights: Flight[] = [];
-  private readonly spareReceipts: Receipt[] = [];
+  private readonly receipts: Receipts;
   /** Since the watchdog began to watch this channel. Undefined while it does not. */
   private listenedMs: number | undefined = undefined;
   /** How many flights in a row have held one job, and had none beside them. */
@@ -70,8 +61,9 @@ export class Channel {
 
   constructor(
     private readonly host: ChannelHost,
-    private readonly receiptStem: string,
+    receiptStem: string,
   ) {
+    this.receipts = new Receipts(receiptStem);
     this.route = routeTo(host.connection, receiptStem);
     this.breaker = new Breaker({
       health: host.health,
@@ -151,7 +143,7 @@ export class Channel {
     const flight: Flight = {
       jobs,
       batch: encodeBatch(jobs),
-      receipt: needsReceipt ? this.takeReceipt() : undefined,
+      receipt: needsReceipt ? this.receipts.take() : undefined,
       isSent: false,
       launchedAt: this.listenedMs ?? 0,
       allowedMs: this.host.timeoutMs,
@@ -244,7 +236,7 @@ export class Channel {
 
   private end(flight: Flight, isReceiptSound: boolean): void {
     this.flights = this.flights.filter((other) => other !== flight);
-    if (flight.receipt && isReceiptSound) this.spareReceipts.push(flight.receipt);
+    if (flight.receipt && isReceiptSound) this.receipts.giveBack(flight.receipt);
     if (this.queue.length > 0) this.host.turn.flushAtEnd(this);
   }
 
@@ -256,7 +248,7 @@ export class Channel {
     if (!(await this.host.connection.becomesReady())) throw new Error('not connected');
     // Newest first, since the jobs of one that did not run go back to the head of the queue.
     const flights = this.flights.toReversed();
-    const receipt = this.takeReceipt();
+    const receipt = this.receipts.take();
     try {
       for (const flight of flights) {
         if (flight.receipt) await this.call(EMPTY_BATCH, flight.receipt, (reply) => this.land(flight, reply));
@@ -272,13 +264,7 @@ export class Channel {
       if (replyCode(error as Error) === 'READONLY') this.host.connection.reroute();
       throw error;
     } finally {
-      this.spareReceipts.push(receipt);
+      this.receipts.giveBack(receipt);
     }
-  }
-
-  private takeReceipt(): Receipt {
-    const spare = this.spareReceipts.pop();
-    if (spare) return { key: spare.key, sequence: spare.sequence + 1 };
-    return { key: this.receiptStem + randomBytes(12).toString('base64url'), sequence: 1 };
   }
 }
