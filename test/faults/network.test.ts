@@ -4,6 +4,20 @@ import { until } from '../support/until';
 
 const RULE = { limit: 100, window: '1h' };
 
+async function blackHoledAfterOneRequest(rig) {
+  await rig.startBehindProxy();
+  const limiter = rig.limiter(RULE);
+  await limiter.consume('a');
+  rig.proxy.blackHole();
+  return limiter;
+}
+
+async function refuseNewConnections(rig) {
+  const closed = await rig.startServer();
+  await closed.kill();
+  rig.proxy.targetPort = closed.port;
+}
+
 describe.each(['reply', 'request'] as const)('a %s lost on a reset connection', (part) => {
   scenario('is charged once', async (rig) => {
     await rig.startBehindProxy();
@@ -40,9 +54,7 @@ describe.each(['reply', 'request'] as const)('a %s lost on a reset connection', 
     await rig.startBehindProxy();
     const limiter = rig.limiter(RULE);
     await limiter.consume('a');
-    const closed = await rig.startServer();
-    await closed.kill();
-    rig.proxy.targetPort = closed.port;
+    await refuseNewConnections(rig);
     rig.proxy.loseNext(part);
     expect(await limiter.consume('a', 5)).toMatchObject({ remaining: 94, degraded: true });
     rig.proxy.targetPort = rig.server.port;
@@ -53,10 +65,7 @@ describe.each(['reply', 'request'] as const)('a %s lost on a reset connection', 
 scenario(
   'changes that were lost on their way are made in their order once Redis is back',
   async (rig) => {
-    await rig.startBehindProxy();
-    const limiter = rig.limiter(RULE);
-    await limiter.consume('a');
-    rig.proxy.blackHole();
+    const limiter = await blackHoledAfterOneRequest(rig);
     const ban = limiter.ban('a', '1h');
     await new Promise(setImmediate);
     await Promise.all([ban, limiter.unban('a')]);
@@ -72,9 +81,7 @@ scenario('a request whose receipt was cut short before it was sent again is stil
   const { admin, port } = rig.server;
   const limiter = rig.limiter({ ...RULE, timeout: '10s' });
   await limiter.consume('a');
-  const closed = await rig.startServer();
-  await closed.kill();
-  rig.proxy.targetPort = closed.port;
+  await refuseNewConnections(rig);
   rig.proxy.loseNext('reply');
   const decision = limiter.consume('a');
   await until(() => rig.proxy.losses === 1);
@@ -86,10 +93,7 @@ scenario('a request whose receipt was cut short before it was sent again is stil
 scenario(
   'a black-holed connection is replaced, and so is a replacement that was swallowed too',
   async (rig) => {
-    await rig.startBehindProxy();
-    const limiter = rig.limiter(RULE);
-    await limiter.consume('a');
-    rig.proxy.blackHole();
+    const limiter = await blackHoledAfterOneRequest(rig);
     expect((await inTurn(limiter, 'a', 4))[3]).toMatchObject({ remaining: 95, degraded: true });
     await until(() => rig.proxy.connections > 1);
     rig.proxy.heal();
@@ -101,10 +105,7 @@ scenario(
 scenario(
   "a user's black-holed connection is left alone, and counting resumes when it is reset",
   async (rig) => {
-    await rig.startBehindProxy();
-    const limiter = rig.limiter(RULE);
-    await limiter.consume('a');
-    rig.proxy.blackHole();
+    const limiter = await blackHoledAfterOneRequest(rig);
     expect((await inTurn(limiter, 'a', 4))[3]).toMatchObject({ remaining: 95, degraded: true });
     expect(rig.proxy.connections).toBe(1);
     rig.proxy.heal();
