@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import type { Decision, Limiter } from 'express-weir';
 import { addressOf } from './load';
 
@@ -6,6 +7,10 @@ export interface Feature {
   options: object;
   /** The request headers of the nth client. */
   headers?(client: number): object;
+  /** The path that every request asks for. */
+  url?: string;
+  /** It is made by `loginLimiter`. */
+  isLogin?: boolean;
   /** It exists only in the middleware. */
   httpOnly?: boolean;
   /** It means nothing in the process. */
@@ -21,9 +26,19 @@ export interface Feature {
 
 const ROOMY = { limit: 1e9, window: '1h' };
 const RULES = [ROOMY, { limit: 1e9, calendar: 'day' }, { limit: 1e9, calendar: 'month', timeZone: 'Europe/Paris' }];
+const ROUTES = (count: number): object =>
+  Object.fromEntries(Array.from({ length: count }, (_, index) => [`GET /things-${index}/:id`, ROOMY]));
+const NAMED_RULES = RULES.map((rule, index) => ({ ...rule, name: `rule-${index}` }));
+const MONTHLY = { limit: 1e9, calendar: 'month' };
 const hex = (value: number): string => value.toString(16);
 const many = (count: number): string[] =>
   Array.from({ length: count }, (_, index) => `0.${index >> 8}.${index & 255}.0/31`);
+
+/** A day of its own for each client, as far as the last part of its address tells them apart. */
+function anchorOf(source: string | IncomingMessage): number {
+  const address = typeof source === 'string' ? source : (source.socket.remoteAddress as string);
+  return Date.UTC(2024, 0, 1) + Number(address.slice(address.lastIndexOf('.') + 1)) * 86_400_000;
+}
 
 export const FEATURES: Record<string, Feature> = {
   plain: { options: ROOMY },
@@ -72,6 +87,21 @@ export const FEATURES: Record<string, Feature> = {
   'shadow rule': { options: { rules: [ROOMY, { limit: 1, shadow: true }] } },
   'acquire, no wait': { options: ROOMY, call: (limiter) => (key) => limiter.acquire(key) },
   'wrap, no wait': { options: ROOMY, call: (limiter) => limiter.wrap((_key: string) => true, { key: (key) => key }) },
+  'routes, 10': { options: { routes: ROUTES(10) }, url: '/things-7/42?page=2', httpOnly: true },
+  'routes, 1,000': { options: { routes: ROUTES(1000) }, url: '/things-777/42?page=2', httpOnly: true },
+  'rules function, three rules': { options: { rules: () => NAMED_RULES.map((rule) => ({ ...rule })) } },
+  anchor: { options: { ...MONTHLY, anchor: '2024-01-31T09:30:00Z' } },
+  'anchor function': { options: { ...MONTHLY, timeZone: 'Europe/Paris', anchor: anchorOf } },
+  'soft, over the limit': { options: { limit: 1, window: '1h', soft: true } },
+  alerts: { options: { ...ROOMY, alerts: [0.8, 1] } },
+  lockout: { options: { ...ROOMY, lockout: ['1m', '1h'] } },
+  loginLimiter: {
+    options: { ...ROOMY, perAddress: ROOMY, perName: ROOMY, username: ({ headers }: IncomingMessage) => headers.from },
+    headers: (client) => ({ from: `User.${client}@example.com` }),
+    isLogin: true,
+    httpOnly: true,
+  },
+  syncEvery: { options: { ...ROOMY, syncEvery: '100ms' }, redisOnly: true },
   flexibleStore: { options: ROOMY, redisOnly: true, isFlexible: true },
   prefetch: { options: { ...ROOMY, prefetch: true }, redisOnly: true },
 };

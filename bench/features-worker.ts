@@ -1,5 +1,5 @@
 import type { RequestHandler } from 'express';
-import { createLimiter, type Decision, rateLimiter } from 'express-weir';
+import { createLimiter, type Decision, loginLimiter, rateLimiter } from 'express-weir';
 import { flexibleStore } from 'express-weir/flexible';
 import { Redis } from 'ioredis';
 import { FEATURES } from './feature-list';
@@ -9,7 +9,7 @@ import { expose } from './remote';
 const methods = {
   /** Microseconds a decision, over at least one visit from every client. */
   async time(name: string, redis: string | null, viaMiddleware: boolean, clients: number): Promise<number> {
-    const { options, headers, afterwards, call, isFlexible, refuses = false } = FEATURES[name];
+    const { options, headers, afterwards, call, url, isLogin, isFlexible, refuses = false } = FEATURES[name];
     const store =
       redis && isFlexible
         ? { store: flexibleStore('redis', { storeClient: new Redis(redis) }) }
@@ -18,13 +18,13 @@ const methods = {
     const addresses = Array.from({ length: clients }, (_, client) => addressOf(client));
     let ask: (client: number) => boolean | Decision | Promise<boolean | Decision>;
     if (viaMiddleware) {
-      const middleware = rateLimiter(settings);
+      const middleware = isLogin ? loginLimiter(settings as never) : rateLimiter(settings);
       const withHandler: RequestHandler = (req, res, next) =>
         middleware(req, res, () => {
           afterwards?.(req.rateLimit);
           next();
         });
-      const send = caller(afterwards ? withHandler : middleware);
+      const send = caller(afterwards ? withHandler : middleware, url);
       ask = (client) => send(addresses[client], headers?.(client));
     } else {
       const limiter = createLimiter(settings);

@@ -2,7 +2,7 @@ import type { RedisServer } from '../test/support/redis-server';
 import { FEATURES } from './feature-list';
 import type { FeaturesWorker } from './features-worker';
 import { Remote } from './remote';
-import { printTable } from './report';
+import { isPicked, printTable } from './report';
 
 const CLIENTS = (process.env.CLIENTS ?? '100,1000000').split(',').map(Number);
 
@@ -10,7 +10,7 @@ const CLIENTS = (process.env.CLIENTS ?? '100,1000000').split(',').map(Number);
 export async function features(server: RedisServer): Promise<void> {
   const rows: string[][] = [];
   for (const [name, { httpOnly, redisOnly, call }] of Object.entries(FEATURES)) {
-    if (!name.includes(process.env.FEATURE ?? '')) continue;
+    if (!isPicked(name)) continue;
     const row = [name];
     for (const redis of [null, server.url]) {
       for (const viaMiddleware of [false, true]) {

@@ -1,19 +1,26 @@
 // npm run bench -- [section ...]
+// ROW, a regular expression, picks rows by name. ROUNDS says how many rounds each has.
 import { spawnSync } from 'node:child_process';
 import { cpus } from 'node:os';
 import { RedisServer, serverProgram } from '../test/support/redis-server';
-import { cluster, headline, inProcess, redis } from './decisions';
-import { expressCost } from './express-cost';
+import { cluster, inProcess, nodeRedis, redis, saturated } from './decisions';
 import { features } from './features';
 import { memory, scale } from './memory';
+import { ordinary } from './ordinary';
+import { adapterCost, expressCost } from './request-cost';
+import { startup } from './startup';
 
 /** The peers have a Redis of their own: a large script, as ours is, slows Lua's garbage collection for all others. */
 const SECTIONS: Record<string, (server: RedisServer, peersServer: RedisServer) => Promise<void>> = {
-  headline,
+  ordinary,
+  startup,
+  saturated,
   redis,
   cluster,
+  'node-redis': nodeRedis,
   process: inProcess,
   express: expressCost,
+  adapters: adapterCost,
   features,
   memory,
   scale,
@@ -29,7 +36,7 @@ async function main(asked: string[]): Promise<void> {
   console.log(`Node ${process.version}, ${version}, ${cpus().length} cores (${process.arch}, ${cpus()[0].model})`);
   const [server, peersServer] = [await RedisServer.start(), await RedisServer.start()];
   try {
-    for (const name of names.length > 0 ? names : ['headline']) await SECTIONS[name](server, peersServer);
+    for (const name of names.length > 0 ? names : ['ordinary', 'startup']) await SECTIONS[name](server, peersServer);
   } finally {
     await Promise.all([server.stop(), peersServer.stop()]);
   }

@@ -1,5 +1,6 @@
 import { IncomingMessage, ServerResponse } from 'node:http';
 import express, { type Request, type RequestHandler, type Response } from 'express';
+import { percentile } from './report';
 
 const ignore = (): void => {};
 
@@ -52,16 +53,17 @@ export async function drive<Answer>(
   };
   await Promise.all(Array.from({ length: inFlight }, lane));
   const perSecond = (asked * 1000) / (performance.now() - start);
-  const sorted = Float64Array.from(latencies).sort();
-  const percentile = (share: number): number => sorted[Math.floor(sorted.length * share)];
-  return { perSecond, asked, admitted, p50: percentile(0.5), p99: percentile(0.99) };
+  return { perSecond, asked, admitted, p50: percentile(latencies, 0.5), p99: percentile(latencies, 0.99) };
 }
 
 /**
  * Calls a middleware with a real Express request and response, but no socket. The result says whether it passed the
  * request on. The response then ends, as far as anything that waits for that can tell.
  */
-export function caller(middleware: RequestHandler): (address: string, headers?: object) => boolean | Promise<boolean> {
+export function caller(
+  middleware: RequestHandler,
+  url = '/',
+): (address: string, headers?: object) => boolean | Promise<boolean> {
   const app = express();
   class AppRequest extends IncomingMessage {}
   class AppResponse extends ServerResponse {}
@@ -70,6 +72,7 @@ export function caller(middleware: RequestHandler): (address: string, headers?: 
   return (remoteAddress, headers) => {
     const req = new AppRequest({ remoteAddress, once: ignore } as never) as Request;
     req.method = 'GET';
+    req.url = url;
     req.headers = (headers ?? {}) as Request['headers'];
     const res = new AppResponse(req) as Response;
     let passed = false;

@@ -3,6 +3,15 @@ export function median(values: number[]): number {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
+export function percentile(values: number[], share: number): number {
+  return Float64Array.from(values).sort()[Math.floor(values.length * share)];
+}
+
+/** Whether the ROW environment variable leaves this row in. */
+export function isPicked(name: string): boolean {
+  return new RegExp(process.env.ROW ?? '').test(name);
+}
+
 /** Half the range of the rounds, as a share of their median. */
 export function spread(values: number[]): string {
   return `±${Math.round((50 * (Math.max(...values) - Math.min(...values))) / Math.abs(median(values)))}%`;
