@@ -93,6 +93,7 @@ test('lists the clients most affected', async () => {
   const args = ['--limit', '2', '--algorithm', 'sliding-log'];
   expect((await weir(['replay', ...args], { input: log })).stdout).toBe(
     `14 requests from 3 clients.
+Format: common or combined log format.
 
 At 2 requests per minute:
 algorithm    limit  refused   share  clients refused   share
@@ -125,6 +126,28 @@ test.each([
   }
 });
 
+test('says which format and fields each log was read in', async () => {
+  const w3c = folder.write('#Fields: date time c-ip\n2030-10-10 13:55:36 192.0.2.1\n2030-10-10 13:55:37 192.0.2.1\n');
+  const lines = folder.write('{"ip":"10.0.0.5","xff":"192.0.2.1","ts":1917870938}\n2030-10-10 13:55:39 192.0.2.1\n');
+  const { stdout, stderr } = await weir(['replay', w3c, lines, ...LIMIT]);
+  expect(stdout.split('\n', 3)).toEqual([
+    '3 requests from 1 client; 1 line skipped.',
+    'Format: W3C (CloudFront, IIS); 2 requests, client from c-ip, time from time.',
+    'Format: JSON lines; 1 request, client from ip, time from ts, X-Forwarded-For used for 1 request.',
+  ]);
+  expect(stderr).toContain(`line 2 of ${lines}`);
+});
+
+test('takes the names of the fields', async () => {
+  const log = '{"at":1917870936,"user":{"id":"ann"}}\n'.repeat(7);
+  expect(await replay([...LIMIT, '--client-field', '.user.id', '--time-field', 'at', '--top', '1'], log)).toMatchObject(
+    {
+      formats: [{ name: 'json', requests: 7, clientField: 'user.id', timeField: 'at' }],
+      mostAffected: [{ client: 'ann', refused: { 'fixed-window': 2 } }],
+    },
+  );
+});
+
 test('counts unreadable lines, and shows the first as text', async () => {
   const input = `${lineOf(REQUESTS[0])}\nbad \x1b[2J line\nworse\n`;
   const { code, stdout, stderr } = await weir(['replay', '--json', ...LIMIT], { input });
@@ -135,6 +158,12 @@ test('counts unreadable lines, and shows the first as text', async () => {
 test.each([
   [LIMIT, 'GET / 200 5 - 1.2 ms\n', 1, /common or combined log format.*line 1 of standard input: GET/],
   [LIMIT, '', 1, /common or combined log format.*empty/],
+  [LIMIT, '{"who":"192.0.2.1","time":1917870936}', 1, /holds the client. Name it with --client-field/],
+  [LIMIT, '{"ip":"192.0.2.1","when":1917870936}', 1, /holds the time. Name it with --time-field/],
+  [[...LIMIT, '--client-field', 'who'], '{"ip":"192.0.2.1","time":1917870936}', 1, /who \(--client-field\) holds no/],
+  [[...LIMIT, '--client-field', 'who'], LOG, 1, /are for JSON lines and W3C logs/],
+  [[...LIMIT, '--format', 'alb'], LOG, 1, /only headers, other messages, or formats that --format leaves out/],
+  [LIMIT, '[\n  {\n    "ip": "192.0.2.1"\n  }\n]', 1, /one object a line/],
   [LIMIT, gzipSync(LOG).subarray(0, 500), 1, /gzip data is damaged/],
   [['missing.log', ...LIMIT], '', 1, /cannot read missing.log: no such file/],
   [[], LOG, 2, /give a --limit to try, or --suggest/],

@@ -6,7 +6,8 @@ import * as is from '../../policy/values';
 import { plural } from '../../policy/wording';
 import { readAs } from '../arguments';
 import { CliError, EXIT, note, print } from '../output';
-import { LogFormat } from './log-format';
+import { FORMATS } from './formats';
+import { LogFormat, type ReadingOptions } from './log-format';
 import { Progress } from './progress';
 import { readLogs, STANDARD_INPUT } from './read-logs';
 import { type Report, reportData, reportLines } from './report';
@@ -16,9 +17,10 @@ import { type Timeline, Traffic } from './traffic';
 import { Trial } from './trial';
 
 const ALGORITHM_NAMES = Object.keys(algorithms) as AlgorithmName[];
+const FORMAT_NAMES = FORMATS.map(({ name }) => name);
 const DEFAULT_TOP = 10;
 
-interface ReplayOptions {
+interface ReplayOptions extends ReadingOptions {
   limit?: number;
   /** In milliseconds. */
   window: number;
@@ -35,6 +37,12 @@ const share = is.reading((value) => {
   const millionths = Math.round((Number(digits) * WHOLE_SHARE) / (isPercent ? 100 : 1));
   return millionths > 0 && millionths <= WHOLE_SHARE ? millionths : undefined;
 }, 'use a share of the clients such as 99% or 0.99, and name the log before this option');
+
+/** The dot in front is how jq writes a path. */
+const fieldName = is.reading(
+  (value) => String(value).trim().replace(/^\./, '') || undefined,
+  'use the name of a field, with dots for nested ones, such as req.ip',
+);
 
 function judge(traffic: Traffic, options: ReplayOptions, progress: Progress): Pick<Report, 'given' | 'suggested'> {
   const { limit, window, algorithm, suggest, top = DEFAULT_TOP } = options;
@@ -54,15 +62,23 @@ async function replay(logs: string[], options: ReplayOptions, command: Command):
   if (logs.length === 0 && process.stdin.isTTY)
     throw new CliError('name a log, or pipe one to standard input.', EXIT.usage);
 
-  const format = new LogFormat(validate(httpSchema, { ipv6Subnet: options.ipv6Subnet }).ipv6Subnet);
+  const format = new LogFormat(validate(httpSchema, { ipv6Subnet: options.ipv6Subnet }).ipv6Subnet, options);
   const traffic = new Traffic();
   const progress = new Progress(process.stderr);
   try {
     const skipped = await readLogs(logs.length > 0 ? logs : [STANDARD_INPUT], format, traffic, progress);
     const tallies = judge(traffic, options, progress);
-    const report = { requests: traffic.requests, skipped: skipped.count, windowMs: options.window, ...tallies };
+    const formats = format.formatsRead();
+    const report = {
+      requests: traffic.requests,
+      skipped: skipped.count,
+      formats,
+      windowMs: options.window,
+      ...tallies,
+    };
     progress.clear();
     if (skipped.first) note(`skipped ${plural(skipped.count, 'unreadable line')}. The first is ${skipped.first}`);
+    for (const warning of format.warnings()) note(warning);
     print(command, reportData(report, options.top !== undefined), () => reportLines(report));
   } finally {
     progress.clear();
@@ -75,7 +91,7 @@ export function addReplayCommand(program: Command): void {
     .command('replay')
     .summary('show whom a limit would have refused, from an access log')
     .description('Show whom a limit would have refused, from an access log. It never touches Redis.')
-    .argument('[log...]', 'in the common or combined format, plain or gzipped; - or none for standard input')
+    .argument('[log...]', 'access logs, plain or gzipped; - or none for standard input')
     .option('--limit <n>', 'requests allowed to each address in a window', readAs(is.count, '--limit'))
     .addOption(
       new Option('--window <duration>', 'seconds, or text such as 10s or 15m')
@@ -101,6 +117,22 @@ export function addReplayCommand(program: Command): void {
       '--ipv6-subnet <bits>',
       'the IPv6 prefix length that counts as one client (default: 56)',
       readAs(is.between(1, 128), '--ipv6-subnet'),
+    )
+    .option(
+      '--format <name>',
+      `read only lines in this format: ${FORMAT_NAMES.join(', ')} (default: all)`,
+      readAs(is.oneOf(FORMAT_NAMES), '--format'),
+    )
+    .option(
+      '--client-field <name>',
+      'the JSON or W3C field with the client, such as req.ip',
+      readAs(fieldName, '--client-field'),
+    )
+    .option('--time-field <name>', 'the JSON or W3C field with the time', readAs(fieldName, '--time-field'))
+    .option(
+      '--trust-proxy <n>',
+      'the client is this many addresses from the end of X-Forwarded-For (default: the first address)',
+      readAs(is.between(0, 32), '--trust-proxy'),
     )
     .action(replay);
 }

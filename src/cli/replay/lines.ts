@@ -32,7 +32,8 @@ export async function* linesOf(source: AsyncIterable<Buffer>): AsyncGenerator<st
   for await (const bytes of await unzipped(source)) {
     const text = decoder.decode(bytes, { stream: true });
     // A CRLF may be split between two chunks.
-    const lines = (endedInReturn && text.startsWith('\n') ? text.slice(1) : text).split(/\r\n?|\n/);
+    const fresh = endedInReturn && text.startsWith('\n') ? text.slice(1) : text;
+    const lines = fresh.split(fresh.includes('\r') ? /\r\n?|\n/ : '\n');
     endedInReturn = text.endsWith('\r');
     lines[0] = unfinished.length < LONGEST_LINE ? unfinished + lines[0] : unfinished;
     unfinished = lines.pop() as string;

@@ -1,8 +1,12 @@
 import { ignore } from '../../base/maybe';
+import { PRIVATE_ADDRESSES } from '../../http/address-set';
 import { AddressFinder } from '../../http/client-address';
-import { parseStamp } from './stamp';
+import { addressesIn, type Entry, HOST_NAME } from './entry';
+import { type Format, NOT_A_REQUEST } from './formats';
+import { LineMatcher } from './line-matcher';
+import type { FieldNames } from './named-fields';
 
-export const EXAMPLE_LINE = '192.0.2.1 - - [10/Oct/2030:13:55:36 +0000] "GET / HTTP/1.1" 200 512';
+const HEROKU_APP = / app(?:\[\w+\.[\w-]+\]:| \w+\.[\w-]+ -) /;
 
 export interface LoggedRequest {
   /** The key that the middleware would count it under. */
@@ -10,44 +14,118 @@ export interface LoggedRequest {
   time: number;
 }
 
-const STAMP = /\s\[([^[\]]{20,40})\]\s+"/;
-/** morgan writes a dash if the client left before the response. */
-const STATUS = /"\s+(?:\d{3}|-)(?:\s|$)/;
-const HOST_NAME = /^(?:localhost|(?:[\w-]{1,63}\.){1,16}[a-z][\w-]{0,62})$/i;
-const RECENT_STAMPS = 256;
+export interface ReadingOptions extends FieldNames {
+  format?: string;
+  trustProxy?: number;
+}
 
-/** Reads lines in the common log format, and in those that add fields before or after it. */
+export interface FormatRead extends FieldNames {
+  name: string;
+  title: string;
+  requests: number;
+  /** How many of them were counted under an address from X-Forwarded-For. */
+  forwarded: number;
+}
+
+/** Requests are sorted as ASCII, with a space after the client. */
+function escaped(key: string): string {
+  return key.replace(/[^!-$&-~]+/g, (text) => Buffer.from(text).toString('hex').toUpperCase().replace(/../g, '%$&'));
+}
+
+/** Turns the lines of access logs into requests, and counts the formats that they were in. */
 export class LogFormat {
   private readonly addresses: AddressFinder;
-  /** Neighbouring lines have few stamps between them. */
-  private readonly recentTimes = new Map<string, number | undefined>();
+  private readonly counts = new Map<string, FormatRead>();
+  private matcher: LineMatcher;
+  private formatsInFile = new Set<string>();
+  private mixedFormats: Set<string> | undefined;
+  /** Requests from a public address whose X-Forwarded-For was passed over. */
+  private notForwarded = 0;
 
-  constructor(ipv6Subnet: number) {
+  constructor(
+    ipv6Subnet: number,
+    private readonly options: ReadingOptions = {},
+  ) {
     this.addresses = new AddressFinder({ ipv6Subnet }, ignore);
+    this.matcher = new LineMatcher(options);
   }
 
-  read(line: string): LoggedRequest | undefined {
-    const match = STAMP.exec(line);
-    if (!match || !STATUS.test(line.slice(match.index + match[0].length))) return undefined;
-    const time = this.recentTimes.get(match[1]) ?? this.timeOf(match[1]);
-    const client = this.clientOf(line.slice(0, match.index).trim().split(/\s+/));
-    return time === undefined || client === undefined ? undefined : { client, time };
+  startFile(): void {
+    this.matcher = new LineMatcher(this.options);
+    this.formatsInFile = new Set();
   }
 
-  private timeOf(stamp: string): number | undefined {
-    if (this.recentTimes.size >= RECENT_STAMPS) this.recentTimes.clear();
-    const time = parseStamp(stamp);
-    this.recentTimes.set(stamp, time);
-    return time;
+  /** Undefined if the line cannot be read. */
+  read(line: string): LoggedRequest | typeof NOT_A_REQUEST | undefined {
+    // The router logs every request, so the app's own line would count it a second time.
+    if (this.formatsInFile.has('heroku') && HEROKU_APP.test(line)) return NOT_A_REQUEST;
+    const match = this.matcher.match(line);
+    if (!match) return undefined;
+    const { format, entry } = match;
+    if (entry === NOT_A_REQUEST || !this.isWanted(format)) return NOT_A_REQUEST;
+    if (entry.time === undefined) return undefined;
+    const forwarded = this.forwardedClient(entry);
+    const client = this.keyOf(forwarded ?? entry.client);
+    if (client === undefined) return undefined;
+    this.count(format, entry, forwarded !== undefined);
+    return { client, time: entry.time };
   }
 
-  /** The fields are host, identity and user. A virtual host may come before them, and a user's name may hold spaces. */
-  private clientOf(fields: string[]): string | undefined {
-    const [first] = fields;
-    if (fields.length > 3) {
-      const beforeIdentity = fields[fields.indexOf('-') - 1] ?? first;
-      return (this.addresses.locate(beforeIdentity) ?? this.addresses.locate(first))?.id;
+  adviceFor(line: string): string | undefined {
+    return this.matcher.adviceFor(line);
+  }
+
+  /** The most used first. */
+  formatsRead(): FormatRead[] {
+    return [...this.counts.values()].sort((one, other) => other.requests - one.requests);
+  }
+
+  /** Signs that the result may not be what the user meant. */
+  *warnings(): Generator<string> {
+    if (this.mixedFormats)
+      yield `one log has several formats (${[...this.mixedFormats].join(', ')}). If they record the same requests, ` +
+        'each is counted more than once: choose one with --format.';
+    if (2 * this.notForwarded > this.formatsRead().reduce((sum, { requests }) => sum + requests, 0))
+      yield 'most requests have an X-Forwarded-For, which was not used because they came from public addresses. ' +
+        'If those are your CDN or proxy, add --trust-proxy 1. If they are the clients, add --trust-proxy 0.';
+  }
+
+  private isWanted({ name, json }: Format): boolean {
+    const { format = name } = this.options;
+    return format === name || (format === 'json' && json !== undefined);
+  }
+
+  /** The client's address in X-Forwarded-For, if the request came through a proxy. */
+  private forwardedClient({ client = '', forwardedFor }: Entry): string | undefined {
+    const isList = client.includes(',');
+    if (!isList && (forwardedFor === undefined || forwardedFor === '-')) return undefined;
+    const hops = addressesIn(isList ? client : (forwardedFor as string));
+    if (hops.length === 0) return undefined;
+    const { trustProxy } = this.options;
+    const peer = isList ? undefined : this.addresses.locate(client)?.address;
+    if (trustProxy === 0) return peer ? undefined : hops.at(-1);
+    if (trustProxy !== undefined) return hops[Math.max(0, hops.length - trustProxy)];
+    if (peer === undefined ? isList || client.length <= 1 : PRIVATE_ADDRESSES.has(peer)) return hops[0];
+    if (peer && !hops.includes(client)) this.notForwarded++;
+    return undefined;
+  }
+
+  private keyOf(client: string | undefined): string | undefined {
+    if (client === undefined) return undefined;
+    const id = this.addresses.locate(client)?.id;
+    if (id !== undefined) return id;
+    if (this.options.clientField) return escaped(client);
+    return HOST_NAME.test(client) ? client.toLowerCase() : undefined;
+  }
+
+  private count({ name, title }: Format, { clientField, timeField }: Entry, isForwarded: boolean): void {
+    let read = this.counts.get(name);
+    if (!read) {
+      read = { name, title, requests: 0, forwarded: 0, clientField, timeField };
+      this.counts.set(name, read);
     }
-    return this.addresses.locate(first)?.id ?? (HOST_NAME.test(first) ? first.toLowerCase() : undefined);
+    read.requests++;
+    if (isForwarded) read.forwarded++;
+    if (this.formatsInFile.add(name).size > 1) this.mixedFormats = this.formatsInFile;
   }
 }

@@ -1,7 +1,9 @@
 import { createReadStream } from 'node:fs';
 import { CliError, formatNumber, reasonFor } from '../output';
+import { NOT_A_REQUEST } from './formats';
+import { EXPECTED } from './line-matcher';
 import { linesOf } from './lines';
-import { EXAMPLE_LINE, type LogFormat } from './log-format';
+import type { LogFormat } from './log-format';
 import type { Progress } from './progress';
 import type { Traffic } from './traffic';
 
@@ -13,6 +15,8 @@ interface Skipped {
   count: number;
   /** The place and the text of the first. */
   first?: string;
+  /** What a line of a known format lacked. */
+  advice?: string;
 }
 
 function nameOf(path: string): string {
@@ -34,11 +38,11 @@ function quote(path: string, number: number, line: string): string {
   return `line ${formatNumber(number)} of ${nameOf(path)}: ${text}`;
 }
 
-function nothingReadable(paths: string[], { first }: Skipped): CliError {
+function nothingReadable(paths: string[], { first, advice }: Skipped, lines: number): CliError {
+  const found =
+    lines > 0 ? 'It has only headers, other messages, or formats that --format leaves out.' : 'The input is empty.';
   return new CliError(
-    `no request found in ${paths.map(nameOf).join(', ')}. Expected UTF-8 text in the common or combined log format, ` +
-      `with an address and a time on each line, such as: ${EXAMPLE_LINE}. ` +
-      (first ? `Found on ${first}` : 'The input is empty.'),
+    `no request found in ${paths.map(nameOf).join(', ')}. ${advice ?? EXPECTED} ${first ? `Found on ${first}` : found}`,
   );
 }
 
@@ -50,18 +54,24 @@ export async function readLogs(
   progress: Progress,
 ): Promise<Skipped> {
   const skipped: Skipped = { count: 0 };
+  let otherLines = 0;
   for (const path of paths) {
     let number = 0;
+    format.startFile();
     for await (const lines of linesAt(path)) {
       for (const line of lines) {
         number++;
         const request = format.read(line);
-        if (request) traffic.add(request);
-        else if (line.trim() !== '' && skipped.count++ === 0) skipped.first = quote(path, number, line);
+        if (request === NOT_A_REQUEST) otherLines++;
+        else if (request) traffic.add(request);
+        else if (line.trim() !== '') {
+          if (skipped.count++ === 0) skipped.first = quote(path, number, line);
+          if (traffic.requests === 0) skipped.advice ??= format.adviceFor(line);
+        }
       }
       progress.show('Reading', traffic.requests);
     }
   }
-  if (traffic.requests === 0) throw nothingReadable(paths, skipped);
+  if (traffic.requests === 0) throw nothingReadable(paths, skipped, otherLines);
   return skipped;
 }

@@ -1,11 +1,13 @@
 import { perDuration } from '../../policy/wording';
 import { formatNumber, table } from '../output';
+import type { FormatRead } from './log-format';
 import { WHOLE_SHARE } from './suggest';
 import type { Tally } from './tally';
 
 export interface Report {
   requests: number;
   skipped: number;
+  formats: FormatRead[];
   windowMs: number;
   /** At the limit that was given. */
   given?: Tally;
@@ -14,7 +16,8 @@ export interface Report {
 }
 
 /** `listsClients` adds the clients most affected by the limit that was given. */
-export function reportData({ requests, skipped, given, suggested }: Report, listsClients: boolean): object {
+export function reportData({ requests, skipped, formats, given, suggested }: Report, listsClients: boolean): object {
+  const isPlain = formats.every(({ name, forwarded }) => name === 'common' && forwarded === 0);
   const results = given?.results ?? [];
   const mostAffected = given?.mostAffected.map(({ refused, ...client }) => ({
     ...client,
@@ -23,6 +26,7 @@ export function reportData({ requests, skipped, given, suggested }: Report, list
   return {
     requests,
     skipped,
+    formats: isPlain ? undefined : formats.map(({ title, ...format }) => format),
     results: results.map(({ algorithm, refused, clientsRefused }) => ({ algorithm, refused, clientsRefused })),
     mostAffected: listsClients ? mostAffected : undefined,
     suggestions: suggested?.results,
@@ -58,11 +62,22 @@ function tallyLines({ clients, results, mostAffected }: Tally, requests: number)
   return [...totals, '', 'Refusals of the clients most affected:', ...worst];
 }
 
-export function reportLines({ requests, skipped, windowMs, given, suggested }: Report): string[] {
+function formatLine({ title, requests, clientField, timeField, forwarded }: FormatRead, total: number): string {
+  const facts = [
+    requests < total && counted(requests, 'request'),
+    clientField && `client from ${clientField}`,
+    timeField && `time from ${timeField}`,
+    forwarded > 0 && `X-Forwarded-For used for ${counted(forwarded, 'request')}`,
+  ].filter(Boolean);
+  return `Format: ${title}${facts.length > 0 ? `; ${facts.join(', ')}` : ''}.`;
+}
+
+export function reportLines({ requests, skipped, formats, windowMs, given, suggested }: Report): string[] {
   const { clients } = (given ?? suggested) as Tally;
   const window = perDuration(windowMs);
   const unread = skipped > 0 ? `; ${counted(skipped, 'line')} skipped` : '';
   const lines = [`${counted(requests, 'request')} from ${counted(clients, 'client')}${unread}.`];
+  lines.push(...formats.map((format) => formatLine(format, requests)));
   if (given) {
     lines.push('', `At ${counted(given.results[0].limit, 'request')} per ${window}:`, ...tallyLines(given, requests));
   }
