@@ -19,13 +19,15 @@ test('a file that is not UTF-8 is refused, since its paths would never match', (
 
 describe('JSON', () => {
   test.each([
-    ['{\r\n  "limit": 5,\r\n}', "line 3, column 1: unexpected '}'"],
+    ['{\r\n  "limit": 5,,\r\n}', "line 2, column 14: unexpected ','"],
     ['{\n  "window": 1m\n}', "line 2, column 14: unexpected 'm'"],
-    ['{\n  "window": \'1m\'\n}', 'line 2, column 13: unexpected "\'"'],
-    ['{ "shadow": True }', "line 1, column 13: unexpected 'T'"],
-    ['{\n  // why\n}', "line 2, column 3: unexpected '/'"],
-    ['{ "a": 1\n  "b": 2 }', "line 2, column 3: unexpected '\"'"],
+    ['{\n  "window": \'1m\'\n}', 'line 2, column 13: unexpected "\'1m\'". Put names and text in straight double'],
+    ['{ "shadow": True }', "line 1, column 13: unexpected 'True'"],
+    ['{\n  # why\n}', "line 2, column 3: unexpected '#'"],
+    ['{ /* why }', "line 1, column 3: unexpected '/* why }'. Close the comment"],
+    ['{ "a": 1\n  "b": 2 }', 'line 2, column 3: unexpected \'"b"\'. Put a comma'],
     ['{} {}', "line 1, column 4: unexpected '{'"],
+    ['{ "__proto__": { "limit": 5 } }', "line 1, column 3: '__proto__' cannot be a name"],
     ['{ "limit": 5', 'line 1, column 13: the file ends before'],
     ['', 'line 1, column 1: the file ends before'],
     ['{ "paths": { "/a": {},\n "/a": {} } }', "line 2, column 2: '/a' is written twice"],
@@ -33,20 +35,27 @@ describe('JSON', () => {
     expect(() => parseJson(text)).toThrow(message);
   });
 
+  test('may have comments and trailing commas', () => {
+    const text = '// ours\n{ "redis": "redis://a/*b*/", /* "limit": 1, */ "limit": 5, // why\n "deny": ["::1",], }';
+    expect(parseJson(text)).toEqual({ redis: 'redis://a/*b*/', limit: 5, deny: ['::1'] });
+  });
+
+  const soundJson = fc.json().filter((text) => !text.includes('"__proto__"'));
+
   test('that is sound is read as it is', () => {
     fc.assert(
-      fc.property(fc.json(), (text) => void expect(parseJson(text)).toEqual(JSON.parse(text))),
+      fc.property(soundJson, (text) => void expect(parseJson(text)).toEqual(JSON.parse(text))),
       SEEDED,
     );
   });
 
-  test('with a stray character anywhere is wrong just there', () => {
+  test('with a stray character anywhere is wrong on that line', () => {
     fc.assert(
-      fc.property(fc.json(), fc.nat(), (text, position) => {
+      fc.property(soundJson, fc.nat(), (text, position) => {
         const at = position % (text.length + 1);
-        const read = () => parseJson(`${text.slice(0, at)}\x01${text.slice(at)}`);
+        const read = () => parseJson(`\n${text.slice(0, at)}\x01${text.slice(at)}`);
         expect(read).toThrow(JsonTextError);
-        expect(read).toThrow(`line 1, column ${at + 1}:`);
+        expect(read).toThrow('line 2, column');
       }),
       SEEDED,
     );

@@ -1,4 +1,20 @@
+import { type ParseError, parse, printParseErrorCode, visit } from 'jsonc-parser';
 import { show } from '../../base/errors';
+
+const SYNTAX = { allowTrailingComma: true };
+const LONGEST_QUOTE = 30;
+
+/** What to do about the parser's errors. Any other gets the general advice. */
+const ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
+  InvalidSymbol:
+    'Put names and text in straight double quotes, write true and false in lower case, and start a comment with //',
+  CommaExpected: 'Put a comma between items, and double quotes round text such as "1m"',
+  ColonExpected: 'Put a colon after a name',
+  UnexpectedEndOfString: 'Close the double quotes on the same line',
+  UnexpectedEndOfComment: 'Close the comment with */',
+  InvalidEscapeCharacter: 'Write a backslash as \\\\',
+  InvalidCharacter: 'Write a tab or another control character as an escape, such as \\t',
+};
 
 /** A fault in a JSON text. The message starts with its line and column. */
 export class JsonTextError extends Error {
@@ -8,52 +24,34 @@ export class JsonTextError extends Error {
   }
 }
 
-function couldBeginJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch (error) {
-    const { message } = error as SyntaxError;
-    const position = / JSON at position (\d+)(?: \(line \d+ column \d+\))?$/.exec(message)?.[1];
-    return message === 'Unexpected end of JSON input' || Number(position) >= text.length;
-  }
+function syntaxError(text: string, { error, offset, length }: ParseError): JsonTextError {
+  if (offset >= text.length) return new JsonTextError(text, offset, 'the file ends before its JSON is complete');
+  const found = show(text.slice(offset, offset + Math.min(length, LONGEST_QUOTE)));
+  const advice = ADVICE[printParseErrorCode(error)] ?? 'Check the brackets and commas before it';
+  return new JsonTextError(text, offset, `unexpected ${found}. ${advice}`);
 }
 
-/** `JSON.parse` gives no position for an unexpected token, so this finds the longest start that is still sound. */
-function syntaxError(text: string): JsonTextError {
-  if (couldBeginJson(text)) return new JsonTextError(text, text.length, 'the file ends before its JSON is complete');
-  let sound = 0;
-  for (let broken = text.length; broken - sound > 1; ) {
-    const middle = (sound + broken) >> 1;
-    if (couldBeginJson(text.slice(0, middle))) sound = middle;
-    else broken = middle;
-  }
-  const advice = 'Write JSON in UTF-8: double quotes, a comma between items but none after the last, and no comments';
-  return new JsonTextError(text, sound, `unexpected ${show(text[sound])}. ${advice}`);
-}
-
-/** `JSON.parse` keeps the last of two entries with one name, which would drop a limit without a word. */
-function refuseRepeatedNames(json: string): void {
+/** A parser keeps the last of two entries with one name, which would silently drop a limit. */
+function refuseRepeatedNames(text: string): void {
   const openObjects: Set<string>[] = [];
-  for (const { 0: token, 1: quoted, 2: colon, index } of json.matchAll(/("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]/g)) {
-    if (token === '{') openObjects.push(new Set());
-    else if (token === '}') openObjects.pop();
-    else if (colon) {
+  visit(text, {
+    onObjectBegin: () => void openObjects.push(new Set()),
+    onObjectEnd: () => void openObjects.pop(),
+    onObjectProperty(name, offset) {
       const names = openObjects[openObjects.length - 1];
-      const name: string = JSON.parse(quoted);
-      if (names.has(name)) throw new JsonTextError(json, index, `${show(name)} is written twice. Remove one`);
+      if (names.has(name)) throw new JsonTextError(text, offset, `${show(name)} is written twice. Remove one`);
+      // The parser would make its value the object's prototype, where no check of the options sees it.
+      if (name === '__proto__') throw new JsonTextError(text, offset, `${show(name)} cannot be a name. Remove it`);
       names.add(name);
-    }
-  }
+    },
+  });
 }
 
+/** Reads JSON that may have comments and trailing commas. */
 export function parseJson(text: string): unknown {
-  let value: unknown;
-  try {
-    value = JSON.parse(text);
-  } catch {
-    throw syntaxError(text);
-  }
+  const errors: ParseError[] = [];
+  const value: unknown = parse(text, errors, SYNTAX);
+  if (errors.length > 0) throw syntaxError(text, errors[0]);
   refuseRepeatedNames(text);
   return value;
 }
