@@ -3,6 +3,11 @@ import type { Config } from 'jest';
 /** Each needs more than Redis, or takes long, and has its own folder and its own `npm run test:<name>`. */
 const SUITES = ['chaos', 'stores', 'browser', 'gateway', 'traffic', 'package'];
 
+/** Nearly all of these need a server or the build. Elsewhere, see test/support/unit-run.ts. */
+const NOT_UNIT = ['store/redis', 'cli', 'project'];
+
+const folders = (names: string[]) => names.map((name) => `<rootDir>/test/${name}/`);
+
 const shared: Config = {
   testMatch: ['**/*.test.ts'],
   transform: { '\\.ts$': ['ts-jest', { diagnostics: false }] },
@@ -13,12 +18,28 @@ const shared: Config = {
   roots: ['<rootDir>/test'],
 };
 
+const unit: Config = {
+  ...shared,
+  displayName: 'unit',
+  testEnvironment: '<rootDir>/test/support/unit-environment.ts',
+  testPathIgnorePatterns: folders([...SUITES, ...NOT_UNIT]),
+};
+
+const main: Config = {
+  ...shared,
+  displayName: 'main',
+  testPathIgnorePatterns: folders(SUITES),
+  globalSetup: '<rootDir>/test/support/global-setup.ts',
+  globalTeardown: '<rootDir>/test/support/global-teardown.ts',
+};
+
+const suites = SUITES.map((suite) => ({ ...shared, displayName: suite, roots: folders([suite]) }));
+
 const config: Config = {
   testTimeout: 60_000,
-  projects: [
-    { ...shared, displayName: 'main', testPathIgnorePatterns: SUITES.map((suite) => `<rootDir>/test/${suite}/`) },
-    ...SUITES.map((suite) => ({ ...shared, displayName: suite, testMatch: [`<rootDir>/test/${suite}/*.test.ts`] })),
-  ],
+  // Jest would leave a core idle, which on two cores doubles the time.
+  maxWorkers: '100%',
+  projects: process.env.TEST_RUN === 'unit' ? [unit] : [main, ...suites],
 };
 
 export default config;

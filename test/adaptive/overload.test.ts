@@ -3,7 +3,10 @@ import { once } from 'node:events';
 import { Agent, get } from 'node:http';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { notInUnitRun } from '../support/unit-run';
 import { until } from '../support/until';
+
+notInUnitRun();
 
 const ROOT = join(__dirname, '../..');
 

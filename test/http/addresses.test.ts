@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { appWith, serve } from '../support/app';
+import { SEED } from '../support/seed';
 import { useLimiters } from '../support/stores';
 
 const kit = useLimiters();
@@ -157,7 +158,7 @@ describe('fuzzing', () => {
     fc.ipV6(),
     fc.ipV4Extended(),
   );
-  const options = { seed: 7, numRuns: 3000 };
+  const options = { seed: SEED, numRuns: 3000 };
 
   test.each([
     ['x-forwarded-for', '192.0.2.1'],

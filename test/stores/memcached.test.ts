@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { connect } from 'node:net';
 import { flexibleStore } from 'express-weir/flexible';
 import Memcached from 'memcached';
-import { behavesAsAStore, useStore } from '../flexible/contract';
+import { behavesAsAStore, useStore } from '../store/flexible/contract';
 import { freePort } from '../support/ports';
 import { Daemon } from './daemon';
 

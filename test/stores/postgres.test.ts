@@ -1,5 +1,5 @@
 import { flexibleStore } from 'express-weir/flexible';
-import { behavesAsAStore, useStore } from '../flexible/contract';
+import { behavesAsAStore, useStore } from '../store/flexible/contract';
 import { admitted } from '../support/stores';
 import { until } from '../support/until';
 import { PostgresServer } from './postgres-server';

@@ -6,8 +6,11 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { freePort } from './ports';
 
+let program = process.env.REDIS_SERVER;
+
+/** The program that `REDIS_SERVER` names, or else the one on PATH. */
 export function serverProgram() {
-  const program = ['redis-server', 'valkey-server'].find((name) => !spawnSync(name, ['--version']).error);
+  program ||= ['redis-server', 'valkey-server'].find((name) => !spawnSync(name, ['--version']).error);
   if (program) return program;
   throw new Error(
     'These tests need redis-server or valkey-server on PATH. Run scripts/test, which installs one, or install it ' +
@@ -23,7 +26,7 @@ process.once('exit', () => {
 /** A real server of our own, on a free loopback port. */
 export class RedisServer {
   port = 0;
-  readonly folder = mkdtempSync(join(tmpdir(), 'weir-redis-'));
+  private madeFolder: string | undefined;
   private process: ChildProcess | undefined;
   private readonly clients: Redis[] = [];
   private adminClient: Redis | undefined;
@@ -46,6 +49,12 @@ export class RedisServer {
         if (attempt === 3) throw error;
       }
     }
+  }
+
+  /** Made on first use, so that a skipped test leaves none behind. */
+  get folder() {
+    this.madeFolder ??= mkdtempSync(join(tmpdir(), 'weir-redis-'));
+    return this.madeFolder;
   }
 
   get url() {
@@ -89,6 +98,7 @@ export class RedisServer {
       };
       child.stdout.on('data', read);
       child.stderr.on('data', read);
+      child.once('error', reject);
       child.once('exit', () => reject(new Error(`The server did not start:\n${log}`)));
     });
     return this;
@@ -104,7 +114,7 @@ export class RedisServer {
 
   async kill() {
     const child = this.process;
-    if (!child || child.exitCode !== null || child.signalCode !== null) return;
+    if (!child?.pid || child.exitCode !== null || child.signalCode !== null) return;
     child.kill('SIGKILL');
     await once(child, 'exit');
   }

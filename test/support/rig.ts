@@ -5,6 +5,7 @@ import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis5';
 import { FaultProxy } from './fault-proxy';
 import { RedisCluster } from './redis-cluster';
 import { RedisServer } from './redis-server';
+import { IS_UNIT_RUN } from './unit-run';
 import { until } from './until';
 import { Worker } from './worker';
 
@@ -118,7 +119,7 @@ export class Rig {
 
 /** One test for each way to connect. They mostly wait, and each has its own servers, so they run side by side. */
 export function scenario(name: string, run: (rig: Rig) => Promise<unknown>, connections = CONNECTIONS) {
-  test.concurrent.each(connections)(`${name}, with %s`, async (connection) => {
+  (IS_UNIT_RUN ? test.skip : test.concurrent).each(connections)(`${name}, with %s`, async (connection) => {
     const rig = new Rig(connection);
     try {
       await run(rig);

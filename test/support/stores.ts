@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { createLimiter, rateLimiter } from 'express-weir';
-import { RedisCluster } from './redis-cluster';
+import { Cluster } from 'ioredis';
 import { RedisServer } from './redis-server';
+import { IS_UNIT_RUN, notInUnitRun } from './unit-run';
 
 /** A Monday at midnight UTC, so that it starts a window of any usual length. */
 export const START = Date.UTC(2030, 0, 7);
@@ -47,8 +48,9 @@ export function useLimiters(storeOptions: () => object = () => ({})) {
   return kit;
 }
 
-/** A server for the tests of this block. */
+/** A server of its own for the tests of this block, which they may freeze, flush or watch. */
 export function useRedis(args: string[] = []) {
+  notInUnitRun();
   const server = new RedisServer(args);
   beforeAll(() => server.start());
   afterAll(() => server.stop());
@@ -58,26 +60,26 @@ export function useRedis(args: string[] = []) {
 // These suites are about answers, so a busy machine must not turn one into a fallback's.
 const PATIENT = { timeout: '10s' };
 
-/** Runs the same tests in the process, on Redis and on a Redis Cluster. */
+/** Runs the same tests in the process, on Redis and on a Redis Cluster. Other files use those servers meanwhile. */
 export function onEveryStore(tests: (kit: ReturnType<typeof useLimiters>, store: string) => void) {
   describe('in the process', () => tests(useLimiters(), 'memory'));
 
+  if (IS_UNIT_RUN) return;
+  const { url, clusterPorts } = JSON.parse(process.env.SHARED_SERVERS);
+
   describe('on Redis', () => {
-    const server = useRedis();
     tests(
-      useLimiters(() => ({ redis: server.url, ...PATIENT })),
+      useLimiters(() => ({ redis: url, ...PATIENT })),
       'redis',
     );
   });
 
   describe('on Redis Cluster', () => {
-    let cluster;
     let redis;
-    beforeAll(async () => {
-      cluster = await RedisCluster.start();
-      redis = cluster.client();
+    beforeAll(() => {
+      redis = new Cluster(clusterPorts.map((port) => ({ host: '127.0.0.1', port }))).on('error', () => {});
     });
-    afterAll(() => cluster.stop());
+    afterAll(() => redis.disconnect());
     tests(
       useLimiters(() => ({ redis, ...PATIENT })),
       'cluster',

@@ -1,0 +1,85 @@
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { compileSteps } from '../../scripts/lua/compiler';
+import { minify } from '../../scripts/lua/minify';
+import { unroll } from '../../scripts/lua/unroll';
+import { useRedis } from '../support/stores';
+
+const server = useRedis();
+
+/** Compiles `source` as steps.ts, and returns the Lua for its `main(x)`. */
+function compile(source) {
+  const folder = mkdtempSync(join(tmpdir(), 'weir-lua-'));
+  try {
+    cpSync(join(__dirname, '../../src/algorithms/types.ts'), join(folder, 'types.ts'));
+    writeFileSync(join(folder, 'steps.ts'), source);
+    return compileSteps(folder).get('main');
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+test('inlined code gives what the functions give, with early returns and names that clash', async () => {
+  const lua = compile(`
+    const STEP = 10;
+    function clamp(x: number, most: number): number {
+      if (x > most) return most;
+      if (x < 0) return negate(x);
+      return x;
+    }
+    function negate(most: number): number {
+      const x = 0 - most;
+      return x;
+    }
+    export function main(x: number): number {
+      const most = x + 1;
+      let sum = 0;
+      for (let i = 0; i < 2; i++) if (x !== 7) sum += clamp(x, STEP); else if (clamp(most, 3) === 3) sum += 100;
+      return sum + clamp(most, x);
+    }`);
+  expect(lua).not.toContain('function');
+  const run = (x) => server.admin.eval(`local x, result = ${x}\n${lua}\nreturn result`, 0);
+  expect(await Promise.all([-2, 4, 7, 30].map(run))).toEqual([2, 12, 207, 50]);
+});
+
+test.each([
+  ['return x > 0 ? one() : 0;', 'a call must be where it always runs once'],
+  ['while (one() > x) {} return 0;', 'a call must be where it always runs once'],
+  ['for (let i = 0; i < x; i++) if (i > 2) return i; return 0;', 'a loop cannot hold a `return`'],
+  ['return main(x - 1);', 'a function cannot call itself'],
+  ['x = 2; return x;', 'a parameter cannot be assigned'],
+  ['const { a } = { a: x }; return a;', 'this cannot be inlined'],
+  ['return Math.trunc(x);', 'which Redis lacks'],
+])('the build refuses `%s`', (body, problem) => {
+  const source = `function one(): number { return 1; }\nexport function main(x: number): number { ${body} }`;
+  expect(() => compile(source)).toThrow(problem);
+});
+
+describe('unrolling', () => {
+  const LUA = `local checks, states = {}, {}
+for j = 1, width do
+  states[j] = {}
+  local state = states[j]
+  state.used = 10 * j
+end
+local last = width - 1
+return states[last + 1].used + states[1].used
+`;
+
+  test.each([1, 2, 3])('for %i rules gives the same result with no tables', async (width) => {
+    const unrolled = unroll(LUA, width);
+    expect(unrolled).not.toContain('{');
+    expect(await server.admin.eval(unrolled, 0)).toBe(10 * width + 10);
+    expect(await server.admin.eval(`local width = ${width}\n${LUA}`, 0)).toBe(10 * width + 10);
+  });
+
+  test('refuses a use of the lists that it does not know', () => {
+    expect(() => unroll(`${LUA}save(states)\n`, 2)).toThrow('This cannot be unrolled: save(states)');
+  });
+});
+
+test('the build refuses a variable that has lost its declaration', () => {
+  expect(minify('local wait_1 = 2\nreturn wait_1 + 1')).toBe('local _0=2\nreturn _0+1');
+  expect(() => minify('local wait_1 = 2\nreturn wait_2')).toThrow('The script never declares wait_2.');
+});

@@ -1,0 +1,57 @@
+import { scenario } from '../../support/rig';
+import { runScript } from '../../support/script';
+import { until } from '../../support/until';
+
+const STATES = {
+  up: () => {},
+  down: (server) => server.kill(),
+  frozen: (server) => server.freeze(),
+  'loading its data': async (server) => {
+    await server.admin.call('DEBUG', 'POPULATE', 2000);
+    await server.admin.config('SET', 'key-load-delay', '50000', 'loading-process-events-interval-bytes', '1024');
+    server
+      .client()
+      .call('DEBUG', 'RELOAD')
+      .catch(() => {});
+    await until(async () => (await server.admin.info('persistence')).includes('loading:1'), 20_000);
+  },
+};
+
+describe.each(Object.entries(STATES))('while Redis is %s', (state, enter) => {
+  scenario(
+    'a script has its answers, and then exits without close()',
+    async (rig) => {
+      const url = await rig.start(['--enable-debug-command', 'yes']);
+      await enter(rig.server);
+      const result = await runScript(`
+        const settings = { redis: '${url}', logger: { warn() {} } };
+        createLimiter(settings);
+        for (const rule of [{ limit: 5 }, { concurrency: 5 }, { limit: 5, prefetch: true }]) {
+          const limiter = createLimiter({ ...settings, ...rule });
+          await limiter.consume('a');
+          const { remaining, degraded } = await limiter.consume('a');
+          console.log(remaining, degraded);
+        }`);
+      expect(result).toEqual({ code: 0, stdout: `3 ${state !== 'up'}\n`.repeat(3), stderr: '' });
+    },
+    ['a URL'],
+  );
+});
+
+scenario(
+  'a script exits though Redis froze under it, and one that asks nothing exits too',
+  async (rig) => {
+    const url = await rig.start();
+    const limiter = `createLimiter({ redis: '${url}', logger: { warn() {} } })`;
+    expect(await runScript(limiter)).toEqual({ code: 0, stdout: '', stderr: '' });
+    const result = await runScript(`
+      const limiter = ${limiter};
+      console.log((await limiter.consume('a')).degraded);
+      process.kill(${rig.server.pid}, 'SIGSTOP');
+      console.log((await limiter.consume('a')).degraded);
+      await limiter.close();
+      console.log('closed');`);
+    expect(result).toEqual({ code: 0, stdout: 'false\ntrue\nclosed\n', stderr: '' });
+  },
+  ['a URL'],
+);

@@ -1,0 +1,35 @@
+import { setTimeout } from 'node:timers';
+import { sweep } from '../../../src/stores/memory/sweeper';
+
+jest.mock('node:timers', () => ({ setTimeout: jest.fn(() => ({ unref() {} })) }));
+
+const timers = jest.mocked(setTimeout);
+const table = { expire: jest.fn(() => 0) };
+const fire = () => timers.mock.lastCall[0]();
+
+beforeEach(() => {
+  jest.clearAllMocks();
+  sweep(new WeakRef(table), () => Date.now());
+});
+
+afterEach(() => jest.useRealTimers());
+
+test('the sweeper follows fake timers, and comes again', () => {
+  jest.useFakeTimers({ now: 5 });
+  fire();
+  expect(table.expire).toHaveBeenCalledWith(5, expect.any(Number));
+  expect(timers.mock.calls).toHaveLength(2);
+});
+
+test('it ends without reading the time once jest has torn down its test file', () => {
+  const original = Object.getOwnPropertyDescriptor(Date, 'now');
+  const get = jest.fn(() => original.value);
+  Object.defineProperty(Date, 'now', { get });
+  try {
+    fire();
+  } finally {
+    Object.defineProperty(Date, 'now', original);
+  }
+  expect(get).not.toHaveBeenCalled();
+  expect(timers.mock.calls).toHaveLength(1);
+});

@@ -1,0 +1,61 @@
+import { useLimiters, useRedis } from '../../support/stores';
+
+// A key whose expiry is already right is patched in place. These are the cases in which it only seems to be.
+
+const server = useRedis();
+const kit = useLimiters(() => ({ redis: server.url, timeout: '10s', clock: undefined }));
+const HOUR_MS = 3_600_000;
+
+beforeEach(() => server.admin.flushall());
+
+async function onlyKey(pattern) {
+  const keys = await server.admin.keys(pattern);
+  expect(keys).toHaveLength(1);
+  return keys[0];
+}
+
+test('a key that lasts long enough is patched, and keeps its expiry', async () => {
+  const limiter = kit.limiter({ limit: 100, window: '1h' });
+  await limiter.consume('ann');
+  const key = await onlyKey('*ann');
+  await server.admin.pexpire(key, 2 * HOUR_MS);
+  expect(await limiter.consume('ann')).toMatchObject({ remaining: 98 });
+  expect(await server.admin.pttl(key)).toBeGreaterThan(HOUR_MS);
+  expect(await limiter.peek('ann')).toMatchObject({ remaining: 98 });
+});
+
+test('an expiry that was cut short is put right by the next request', async () => {
+  const limiter = kit.limiter({ limit: 100, window: '1h' });
+  await limiter.consume('ann');
+  const key = await onlyKey('*ann');
+  await server.admin.pexpire(key, HOUR_MS / 2);
+  await limiter.consume('ann');
+  expect(await server.admin.pttl(key)).toBeGreaterThan(HOUR_MS * 0.9);
+});
+
+test('a bucket that is spent from twice in a millisecond is kept until both have come back', async () => {
+  const limiter = kit.limiter({ algorithm: 'token-bucket', limit: 1, burst: 9, window: '1h', clock: kit.clock });
+  await limiter.consume('ann');
+  await limiter.consume('ann');
+  expect(await server.admin.pttl(await onlyKey('*ann'))).toBeGreaterThan(HOUR_MS * 1.9);
+});
+
+test('a state that shrinks leaves no tail', async () => {
+  const limiter = kit.limiter({ limit: 100, window: '1h' });
+  await limiter.consume('ann');
+  await limiter.ban('ann', '2h');
+  await Promise.all([limiter.unban('ann'), limiter.consume('ann')]);
+  expect(await server.admin.strlen(await onlyKey('*ann'))).toBe(12);
+  expect(await limiter.peek('ann')).toMatchObject({ allowed: true, remaining: 98 });
+});
+
+test('a receipt from an earlier minute gets a new expiry', async () => {
+  const limiter = kit.limiter({ limit: 100, window: '1h' });
+  await limiter.consume('ann');
+  const key = await onlyKey('*receipt*');
+  const receipt = await server.admin.getBuffer(key);
+  receipt.writeDoubleLE(receipt.readDoubleLE(8) - 60_000, 8);
+  await server.admin.set(key, receipt, 'EX', 100);
+  await limiter.consume('ann');
+  expect(await server.admin.ttl(key)).toBeGreaterThan(86_000);
+});
