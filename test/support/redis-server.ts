@@ -35,6 +35,7 @@ export class RedisServer {
   constructor(
     private readonly args: string[] = [],
     private readonly config = '',
+    private readonly program?: string,
   ) {}
 
   /** `args` may be a function, for those that hold a port of their own. */
@@ -86,7 +87,7 @@ export class RedisServer {
     writeFileSync(configFile, this.config);
     const defaults = ['--port', `${this.port}`, '--bind', '127.0.0.1', '--dir', this.folder];
     const noSnapshots = this.args.includes('--sentinel') ? [] : ['--save', ''];
-    const child = spawn(serverProgram(), [configFile, ...defaults, ...noSnapshots, ...this.args]);
+    const child = spawn(this.program ?? serverProgram(), [configFile, ...defaults, ...noSnapshots, ...this.args]);
     this.process = child;
     running.add(child);
     child.once('exit', () => running.delete(child));
