@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import type { Config } from 'jest';
 
 /** Each needs more than Redis, or takes long, and has its own folder and its own `npm run test:<name>`. */
@@ -37,8 +38,8 @@ const suites = SUITES.map((suite) => ({ ...shared, displayName: suite, roots: fo
 
 const config: Config = {
   testTimeout: 60_000,
-  // Jest would leave a core idle, which on two cores doubles the time.
-  maxWorkers: '100%',
+  // One more than the cores, since tests of outages spend most of their time waiting.
+  maxWorkers: availableParallelism() + 1,
   projects: process.env.TEST_RUN === 'unit' ? [unit] : [main, ...suites],
 };
 

@@ -22,6 +22,8 @@ function toLua(typescript: string): string {
   const { diagnostics, file } = transpileString(typescript, {
     strict: true,
     types: [],
+    // Checking TypeScript's own declarations would take most of the time.
+    skipLibCheck: true,
     luaTarget: LuaTarget.Lua51,
     luaLibImport: LuaLibImportKind.None,
     noHeader: true,
