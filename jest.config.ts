@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import type { Config } from 'jest';
 
@@ -9,13 +10,19 @@ const NOT_UNIT = ['store/redis', 'cli', 'project'];
 
 const folders = (names: string[]) => names.map((name) => `<rootDir>/test/${name}/`);
 
+/** Each entry point of the package, and its source. */
+const entryPoints = Object.entries<{ default?: string }>(
+  JSON.parse(readFileSync('package.json', 'utf8')).exports,
+).flatMap(([path, target]) =>
+  target.default
+    ? [[`^express-weir${path.slice(1)}$`, target.default.replace(/^\.\/dist(.*)\.js$/, '<rootDir>/src$1')]]
+    : [],
+);
+
 const shared: Config = {
   testMatch: ['**/*.test.ts'],
   transform: { '\\.ts$': ['ts-jest', { diagnostics: false }] },
-  moduleNameMapper: {
-    '^express-weir$': '<rootDir>/src',
-    '^express-weir/(.*)$': '<rootDir>/src/$1',
-  },
+  moduleNameMapper: { ...Object.fromEntries(entryPoints), '^express-weir/(.*)$': '<rootDir>/src/$1' },
   roots: ['<rootDir>/test'],
 };
 

@@ -1,7 +1,6 @@
-import { adopt, type Maybe } from '../base/maybe';
-import type { Awaitable, Count } from '../policy/options';
-import { validate, validateArgument } from '../policy/validate';
-import * as is from '../policy/values';
+import { adopt, type Maybe } from '../base';
+import type { Awaitable, Count } from '../config';
+import { is, validate, validateArgument } from '../config';
 
 /** The limit before anything lowers it: what the `limit` option takes. */
 export type FullLimit<Subject> = Count | ((subject: Subject) => Awaitable<Count>);

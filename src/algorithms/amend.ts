@@ -1,19 +1,27 @@
 import type { Check, State } from './types';
 
 /**
- * `charge` spends without asking: a cost that turned out higher, or a request admitted while the store was away.
- * `reset` forgets usage, and leaves a ban.
+ * `charge` spends without asking: a cost that turned out higher, or a request that a process admitted by itself.
+ * `reset` forgets usage, and leaves a ban. `ban` never shortens one.
  */
-export type Amendment = 'charge' | 'refund' | 'reset' | 'ban';
+export type Amendment = 'charge' | 'refund' | 'reset' | 'ban' | 'unban';
+
+export function forgetUsage(state: State): void {
+  state.at = 0;
+  state.used = 0;
+  state.extra = 0;
+  state.size = 0;
+  state.waitMs = 0;
+  state.changed = true;
+}
 
 export function amend(amendment: Amendment, state: State, check: Check, now: number): void {
   if (amendment === 'reset') {
-    state.at = 0;
-    state.used = 0;
-    state.extra = 0;
-    state.size = 0;
+    forgetUsage(state);
   } else if (amendment === 'ban') {
-    state.bannedUntil = check.banMs === 0 ? 0 : (check.admittedAt ?? now) + (check.banMs as number);
+    state.bannedUntil = Math.max(state.bannedUntil, (check.admittedAt ?? now) + (check.banMs as number));
+  } else if (amendment === 'unban') {
+    state.bannedUntil = 0;
   } else {
     const time = amendment === 'charge' ? Math.min(check.admittedAt ?? now, now) : now;
     check.algorithm.advance(state, check, time);

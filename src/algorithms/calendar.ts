@@ -7,10 +7,11 @@ function periodEnd(state: State): number {
 
 /**
  * A fixed window that opens and closes on the calendar: `at` is the period's start, and `extra` its length in seconds.
- * Redis knows no time zones, so `check.steps` brings the boundaries around now, and the deciding clock picks among them.
+ * Redis knows no time zones, so `check.boundaries` brings the boundaries around now, and the deciding clock picks among them.
  */
 const calendar: Algorithm = {
   name: 'calendar',
+  kind: 'window',
 
   advance: (state, check, now) => {
     if (now >= periodEnd(state)) state.used = 0;
@@ -20,11 +21,13 @@ const calendar: Algorithm = {
   fitsAt: periodEnd,
 
   charge: (state, check, now) => {
+    // A charge that is reported late is not carried into the next period.
+    if (state.used > 0 && check.admittedAt !== undefined && now < state.at) return;
     if (state.used === 0) {
-      // Stands only if the clocks are over a period apart.
+      // These two are used only if Redis' clock and the app's are over a period apart.
       let start = now;
       let length = check.windowMs;
-      const boundaries = check.steps as number[];
+      const boundaries = check.boundaries as number[];
       for (let i = 1; i < boundaries.length; i++) {
         if (boundaries[i - 1] <= now && now < boundaries[i]) {
           start = boundaries[i - 1];

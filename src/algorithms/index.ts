@@ -14,3 +14,12 @@ export const algorithms = {
 };
 
 export type AlgorithmName = keyof typeof algorithms;
+
+export { default as calendar } from './calendar';
+export { default as concurrency, SLOT_RETRY_MS } from './concurrency';
+export { refusingIndex, waitFor } from './decide';
+export { productQuotient } from './exact';
+export { default as once } from './once';
+export { expiryOf, runStep, type Step } from './steps';
+export { default as strikes, earnsStrike } from './strikes';
+export type { Algorithm, Check, State } from './types';

@@ -12,12 +12,29 @@ function search(state: State, time: number): number {
   return low;
 }
 
+/** Making room for a late entry moves all later ones. Past 256 of them, it joins the next entry instead. */
+const MOST_MOVED = 512;
+
+/** Adds a charge that is reported late at its own time, which is where its refund will look for it. */
+function insert(state: State, time: number, cost: number): void {
+  const entries = state.entries;
+  const index = search(state, time);
+  if (entries[index] !== time && state.size - index <= MOST_MOVED) {
+    for (let i = state.size - 1; i >= index; i--) entries[i + 2] = entries[i];
+    entries[index] = time;
+    entries[index + 1] = 0;
+    state.size += 2;
+  }
+  entries[index + 1] += cost;
+}
+
 /**
  * `used` is the sum of the entries in view, `extra` the index of the oldest of them, and `at` the newest one's time.
  * With the sum kept, a request reads only the entries that have just left the window, however long the log is.
  */
 const slidingLog: Algorithm = {
   name: 'sliding-log',
+  kind: 'log',
   keepsLog: true,
 
   advance: (state, check, now) => {
@@ -43,7 +60,9 @@ const slidingLog: Algorithm = {
   },
 
   charge: (state, check, now) => {
-    if (state.used > 0 && now <= state.at) {
+    if (state.used > 0 && now < state.at && check.admittedAt !== undefined) {
+      insert(state, now, check.cost);
+    } else if (state.used > 0 && now <= state.at) {
       // Joining the newest entry keeps the log in order when the clock steps back.
       state.entries[state.size - 1] += check.cost;
     } else {
@@ -55,10 +74,11 @@ const slidingLog: Algorithm = {
     state.used += check.cost;
   },
 
-  refund: (state, check, _now, admittedAt) => {
+  refund: (state, check, now, admittedAt) => {
     const entries = state.entries;
     const index = search(state, admittedAt);
-    if (index === state.size || entries[index] !== admittedAt) return;
+    if (index === state.size || admittedAt <= now - check.windowMs) return;
+    if (entries[index] !== admittedAt && state.size - index <= MOST_MOVED) return;
     const amount = Math.min(check.cost, entries[index + 1]);
     entries[index + 1] -= amount;
     state.used -= amount;

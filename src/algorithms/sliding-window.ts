@@ -4,6 +4,7 @@ import type { Algorithm } from './types';
 /** `at` is the start of the current window, `used` its count, and `extra` the count of the window before. */
 const slidingWindow: Algorithm = {
   name: 'sliding-window',
+  kind: 'window',
 
   advance: (state, check, now) => {
     const windowMs = check.windowMs;

@@ -6,11 +6,13 @@ function forgottenAt(state: State): number {
   return state.used > 0 || state.extra > 0 ? Math.max(state.at, state.bannedUntil) + DAY_MS : 0;
 }
 
-export function earnsStrike(check: Check, refusedBy: Check, waitMs: number): boolean {
-  return refusedBy.blameless !== true && waitMs > (check.patienceMs ?? 0);
+/** Whether a refusal counts against the client. One that a ban caused does not, so a ban never feeds itself. */
+export function earnsStrike(strikes: Check, refusedBy: Check, refused: State, now: number): boolean {
+  return refusedBy.guard !== true && refused.bannedUntil <= now && refused.waitMs > (strikes.patienceMs ?? 0);
 }
 
-function strike(state: State, check: Check, now: number, windowMs: number): void {
+/** Counts one refusal. `check.limit` of them within `windowMs` start a ban. */
+export function strike(state: State, check: Check, now: number, windowMs: number): void {
   if (now < state.bannedUntil) return;
   if (state.used === 0 || now >= state.at + windowMs) {
     state.at = now;
@@ -19,18 +21,17 @@ function strike(state: State, check: Check, now: number, windowMs: number): void
   state.used += 1;
   state.changed = true;
   if (state.used < check.limit) return;
-  const lengths = check.steps as number[];
+  const lengths = check.banLengthsMs as number[];
   state.extra = Math.min(state.extra + 1, lengths.length);
   state.bannedUntil = now + lengths[state.extra - 1];
+  state.waitMs = lengths[state.extra - 1];
   state.used = 0;
 }
 
-/**
- * Counts refusals, and starts a ban at `check.limit` of them within the window of the rule that refuses.
- * `used` is the refusals since `at`, and `extra` how far up `check.steps` the client has climbed.
- */
+/** The state behind `ban` and `lockout`: `used` is the refusals since `at`, and `extra` the bans so far. */
 const strikes: Algorithm = {
   name: 'strikes',
+  kind: 'strikes',
 
   advance: (state, check, now) => {
     if (now >= forgottenAt(state)) {
@@ -44,10 +45,6 @@ const strikes: Algorithm = {
   charge: (state, check, now) => strike(state, check, now, check.windowMs),
   refund: () => {},
   clearAt: forgottenAt,
-
-  onRefusal: (state, check, now, refusedBy, waitMs) => {
-    if (earnsStrike(check, refusedBy, waitMs)) strike(state, check, now, refusedBy.windowMs);
-  },
 };
 
 export default strikes;

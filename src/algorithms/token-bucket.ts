@@ -39,6 +39,7 @@ function drain(state: State, check: Check, elapsed: number): void {
  */
 const tokenBucket: Algorithm = {
   name: 'token-bucket',
+  kind: 'bucket',
 
   advance: (state, check, now) => {
     if (now > state.at) {

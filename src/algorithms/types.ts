@@ -18,31 +18,39 @@ export interface State {
   waitMs: number;
   /** Not stored: whether the store has something to save. */
   changed: boolean;
-  /** Not stored: set by a store that has its own way to tell a charge's window when a refund comes. */
+  /** Not stored: when the charge was made, if that is not the time of the result. */
   admittedAt?: number;
 }
 
 /** One rule as it applies to one request. */
 export interface Check {
   algorithm: Algorithm;
+  /** Names the count within its limiter. Checks with the same counter and client share a state. */
+  counter: string;
   limit: number;
   windowMs: number;
   /** The most that fits at once: a bucket's burst, or else the limit. */
   capacity: number;
   cost: number;
-  /** Its objection is reported, but does not refuse the request. */
+  /** A refusal by this check is reported, but the request passes. */
   shadow?: boolean;
-  /** Its refusal earns no strike. */
-  blameless?: boolean;
-  /** A calendar's period boundaries around now, or the lengths of successive bans. */
-  steps?: number[];
+  /** It never refuses, and counts past its limit. */
+  soft?: boolean;
+  /** It limits the new credentials of an address. Its refusal is no fault of the client, so it earns no strike. */
+  guard?: boolean;
+  /** It holds the lockout of the check just before it. */
+  lockout?: boolean;
+  /** The starts of the calendar periods around now. */
+  boundaries?: number[];
+  /** For strikes: how long the first ban lasts, then the second, and so on. */
+  banLengthsMs?: number[];
   /** For a refund or a late charge: when the request was admitted. For a late ban: when it began. */
   admittedAt?: number;
   /** For a refund: what the request was charged in all. */
   reserved?: number;
-  /** For a ban: how long it lasts. 0 lifts it. */
+  /** For a ban: how long it lasts. */
   banMs?: number;
-  /** For strikes: a request that will wait this long is not refused yet, so earns none. */
+  /** For strikes: the request will wait this long for quota, so a shorter wait is no refusal yet. */
   patienceMs?: number;
 }
 
@@ -53,6 +61,8 @@ export interface Check {
 export interface Algorithm {
   /** Also the name of its file, by which the Redis script knows it. */
   name: string;
+  /** Other code asks this, and never which algorithm it is. */
+  kind: 'window' | 'log' | 'bucket' | 'concurrency' | 'strikes' | 'once';
   /** Whether it uses `state.entries`. */
   keepsLog?: boolean;
   /** Lets time pass, and returns the whole units that are free now. */
@@ -67,6 +77,4 @@ export interface Algorithm {
   clearAt: (state: State, check: Check) => number;
   /** How long to hold the request that was just charged. */
   holdMs?: (state: State, check: Check) => number;
-  /** Hears that `refusedBy` refused the request, and asked it to wait `waitMs`. */
-  onRefusal?: (state: State, check: Check, now: number, refusedBy: Check, waitMs: number) => void;
 }

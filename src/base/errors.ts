@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 
-/** Stable across releases. docs/errors.md says what causes each, and how to mend it. */
+/** Stable across releases. docs/errors.md says what causes each, and how to fix it. */
 export type ErrorCode =
   | 'WEIR_UNKNOWN_OPTION'
   | 'WEIR_INVALID_OPTION'
@@ -8,7 +8,6 @@ export type ErrorCode =
   | 'WEIR_INVALID_ARGUMENT'
   | 'WEIR_INVALID_RESULT'
   | 'WEIR_UNKNOWN_PLAN'
-  | 'WEIR_MADE_IN_HANDLER'
   | 'WEIR_TOO_MANY_HOPS'
   | 'WEIR_STORE_UNAVAILABLE'
   | 'WEIR_RATE_LIMIT_EXCEEDED';
@@ -27,8 +26,8 @@ export class WeirError extends Error {
 }
 
 /** A value as it may appear in a message: short, quoted, and on one line whatever it holds. */
-export function show(value: unknown): string {
-  return inspect(value, { depth: 1, maxStringLength: 80, maxArrayLength: 8, breakLength: Infinity, compact: true });
+export function show(value: unknown, maxStringLength = 80): string {
+  return inspect(value, { depth: 1, maxStringLength, maxArrayLength: 8, breakLength: Infinity, compact: true });
 }
 
 /** JavaScript can throw anything, and Express takes `next(undefined)` or `next('route')` as leave to go on. */

@@ -1,6 +1,7 @@
-/** A result that is there at once when it can be: a request that is counted in the process never waits a turn. */
+/** A value, or a promise of it. A request that is counted in memory makes no promise, so it never waits. */
 export type Maybe<T> = T | Promise<T>;
 
+/** Calls `next` with the value: at once, or when its promise resolves. */
 export function after<T, U>(value: Maybe<T>, next: (value: T) => Maybe<U>): Maybe<U> {
   return value instanceof Promise ? value.then(next) : next(value);
 }
@@ -22,7 +23,7 @@ export function mapDistinct<Item, Result>(items: Item[], compute: (item: Item) =
 }
 
 /** Passes what a user's function returned to `next`. That may be any library's promise, or another realm's. */
-export function adopt<T>(result: unknown, next: (value: unknown) => T): Maybe<T> {
+export function adopt<T>(result: unknown, next: (value: unknown) => Maybe<T>): Maybe<T> {
   const isThenable = typeof (result as PromiseLike<unknown> | undefined)?.then === 'function';
   return isThenable ? Promise.resolve(result).then(next) : next(result);
 }

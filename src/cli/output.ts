@@ -1,6 +1,6 @@
 import { getSystemErrorMap } from 'node:util';
 import { type Command, CommanderError } from 'commander';
-import { WeirError } from '../base/errors';
+import { WeirError } from '../base';
 
 export const EXIT = {
   ok: 0,
@@ -91,7 +91,7 @@ export function reportFailure(error: unknown): ExitCode {
   // Commander has printed its own message, or the help that was asked for.
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   if (error instanceof CliError || error instanceof WeirError) {
-    note(error.message);
+    process.stderr.write(`weir: ${printableLines(error.message.replace(/^express-weir: /, ''))}\n`);
     if (error instanceof CliError) return error.exitCode;
     return error.code === 'WEIR_STORE_UNAVAILABLE' ? EXIT.unavailable : EXIT.usage;
   }

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { oneOrMore, reading } from '../policy/values';
+import { is } from '../config';
 import { type Address, maskGroups, parseAddress } from './address';
 
 interface Range {
@@ -62,7 +62,7 @@ export class AddressSet {
 }
 
 /** One entry may hold several, apart by commas or spaces, as a list from the environment does. */
-const ranges = reading((value) => {
+const ranges = is.reading((value) => {
   if (typeof value !== 'string') return undefined;
   const words = value.toLowerCase().match(/[^\s,]+/g) ?? [];
   const parsed = words.flatMap((word) => NAMED_RANGES.get(word) ?? word).map(parseRange);
@@ -70,7 +70,7 @@ const ranges = reading((value) => {
 }, "use an address or a CIDR, such as '192.0.2.1' or '10.0.0.0/8'");
 
 export const addressSet: v.GenericSchema<unknown, AddressSet> = v.pipe(
-  v.lazy((value) => (Array.isArray(value) && value.length === 0 ? v.array(ranges) : oneOrMore(ranges, 1_000_000))),
+  v.lazy((value) => (Array.isArray(value) && value.length === 0 ? v.array(ranges) : is.oneOrMore(ranges, 1_000_000))),
   v.transform((lists) => new AddressSet(lists.flat())),
 );
 

@@ -46,11 +46,15 @@ export function maskGroups(groups: number[], bits: number): number[] {
   return groups.map((group, index) => group & ~(0xffff >> Math.min(16, Math.max(0, bits - 16 * index))));
 }
 
+export function addressText(address: Address): string {
+  return typeof address === 'string' ? address : new ipaddr.IPv6(address).toRFC5952String();
+}
+
 /** The key of the client at an address: `192.0.2.1`, or `2001:db8:1:100::/56`. */
 export function addressId(address: Address, ipv6Subnet: number): string {
   if (typeof address === 'string') return address;
   const network = maskGroups(address, ipv6Subnet);
-  if (ipv6Subnet > 64) return `${new ipaddr.IPv6(network).toRFC5952String()}/${ipv6Subnet}`;
+  if (ipv6Subnet > 64) return `${addressText(network)}/${ipv6Subnet}`;
   // The longest run of zeros is then the last, which spares the search for it.
   const groups = network.slice(0, network.findLastIndex((group) => group !== 0) + 1);
   return `${groups.map((group) => group.toString(16)).join(':')}::/${ipv6Subnet}`;

@@ -1,38 +1,58 @@
-import type { Request, Response } from 'express';
-import { show } from '../base/errors';
-import type { Verdict } from '../limiter/verdict';
-import { isAddressKey } from '../policy/rule';
-import { whenOver } from './response-end';
+import { ignore, show } from '../base';
+import { isAddressKey, type Rule } from '../config';
+import type { InternalDecision } from '../limiter';
+import type { Exchange } from './exchange';
 import type { HttpSettings } from './schema';
 
-async function review(settings: HttpSettings, req: Request, res: Response, verdict: Verdict): Promise<void> {
-  const { count } = settings;
-  const { reservation, grounds } = verdict;
-  // Its status says nothing if the client left before the handler set it.
-  const answer = typeof count === 'function' ? !res.writableEnded || (await count(req, res)) : undefined;
-  // A failed login may well be a redirect or a 200, which only the function can tell.
-  const succeeded = res.writableEnded && res.statusCode < 400 && !answer;
-  if (succeeded && settings.resetOnSuccess) {
-    // Or a guesser could clear its address's count by logging in to an account of its own.
-    const onlyAddresses = grounds.question.checks.every(({ rule }) => rule.hidden || isAddressKey(rule.key));
-    void reservation?.reset((rule) => onlyAddresses || !isAddressKey(rule.key));
-  }
-  if (answer === false || count === (succeeded ? 'failed' : 'successful')) await reservation?.cancel();
+/** How long a handler whose client has left keeps its slots, if it never ends the response. */
+const LONGEST_ORPHAN_MS = 30_000;
+
+/** Whether anything hangs on how the response ends, besides the request's slots. */
+export function needsReview({ count, resetOnSuccess }: HttpSettings, { details }: InternalDecision): boolean {
+  return count !== 'all' || resetOnSuccess || details.operation.checks.some(({ rule }) => rule.resetOnSuccess);
 }
 
-/** When the response is over, frees the request's slots, and if it is `reviewed` gives back what `count` lets off. */
+/** The top-level option clears one rule only. Or a guesser could clear the others by logging in to its own account. */
+function clearedByTopLevel(rules: Rule[]): Rule | undefined {
+  const quotas = rules.filter(({ hidden, algorithm }) => !hidden && algorithm.kind !== 'concurrency');
+  return quotas.length === 1 ? quotas[0] : quotas.find((rule) => !isAddressKey(rule.key));
+}
+
+async function review(
+  { count, resetOnSuccess }: HttpSettings,
+  exchange: Exchange,
+  decision: InternalDecision,
+  status: number,
+): Promise<void> {
+  const { reservation, details } = decision;
+  const isCounted = typeof count === 'function' ? Boolean(await count(exchange.request, exchange.response)) : undefined;
+  // A failed login may well be a redirect or a 200, which only the function can tell.
+  const succeeded = status < 400 && !isCounted;
+  if (succeeded) {
+    const first = resetOnSuccess ? clearedByTopLevel(details.operation.checks.map(({ rule }) => rule)) : undefined;
+    Promise.resolve(reservation?.reset((rule) => rule.resetOnSuccess ?? rule === first)).catch(ignore);
+  }
+  if (isCounted === false || count === (succeeded ? 'failed' : 'successful')) await reservation?.cancel();
+}
+
+/** When the response is over, frees the request's slots, and if it `isReviewed` gives back what `count` lets off. */
 export function followUp(
   settings: HttpSettings,
-  req: Request,
-  res: Response,
-  verdict: Verdict,
-  reviewed: boolean,
+  exchange: Exchange,
+  decision: InternalDecision,
+  isReviewed: boolean,
   warn: (message: string) => void,
 ): void {
-  whenOver(res, () => {
-    void verdict.release();
-    if (!reviewed) return;
-    review(settings, req, res, verdict).catch((error: Error) => {
+  const { lease } = decision.details;
+  const release = (): void => void lease?.release().catch(ignore);
+  exchange.onEnd(({ status, onHandlerEnd }) => {
+    if (lease && onHandlerEnd) {
+      lease.releaseAfter(LONGEST_ORPHAN_MS);
+      onHandlerEnd(release);
+    } else release();
+    // The handler has run, so a client that leaves gets nothing back.
+    if (!isReviewed || status === undefined) return;
+    review(settings, exchange, decision, status).catch((error: Error) => {
       warn(`the \`count\` function failed with a ${show(error?.name)}, so the request stays charged.`);
     });
   });

@@ -1,11 +1,9 @@
-import type { Socket } from 'node:net';
-import type { Request } from 'express';
+import { isIP } from 'node:net';
 import parseForwarded from 'forwarded-parse';
-import { LRUCache } from 'lru-cache';
-import { WeirError } from '../base/errors';
-import { detach } from '../base/text';
-import { type Address, addressId, parseAddress } from './address';
+import { type BoundedMap, boundedMap, detach, WeirError } from '../base';
+import { type Address, addressId, addressText, parseAddress } from './address';
 import { type AddressSet, PRIVATE_ADDRESSES } from './address-set';
+import type { Exchange } from './exchange';
 
 export const MAX_HOPS = 32;
 /** The one key of all clients whose address cannot be told. */
@@ -20,8 +18,8 @@ export interface Located {
 
 const NOWHERE: Located = { address: undefined, id: NO_ADDRESS };
 
-/** Whether to believe what the proxy at `address` says. Hop 0 is the socket's peer. */
-type Trust = (address: Address, hop: number) => boolean;
+/** Whether to believe what the proxy at `address` says. Hop 0 is the socket's peer. `text` is how it was spelled. */
+type Trust = (address: Address, hop: number, text: string) => boolean;
 
 export interface AddressSettings {
   trustProxy?: number | AddressSet;
@@ -32,8 +30,14 @@ export interface AddressSettings {
 const trustOneHop: Trust = (_address, hop) => hop === 0;
 const trustPrivateHops: Trust = (address, hop) => hop === 0 || PRIVATE_ADDRESSES.has(address);
 
-function isUnixSocket(socket: Socket | undefined): boolean {
-  return typeof (socket as { server?: { address?(): unknown } } | undefined)?.server?.address?.() === 'string';
+/** Where the element that ends at `end` starts: after a comma, but in `Forwarded` not one inside quotes. */
+function commaBefore(header: string, end: number, hasQuotes: boolean): number {
+  let isQuoted = false;
+  for (let at = end - 1; at >= 0; at--) {
+    if (header[at] === ',' && !isQuoted) return at;
+    if (hasQuotes && header[at] === '"' && !(isQuoted && header[at - 1] === '\\')) isQuoted = !isQuoted;
+  }
+  return -1;
 }
 
 function forwardedFor(element: string): string {
@@ -55,7 +59,8 @@ export class AddressFinder {
   private readonly header: string;
   private readonly ownTrust: Trust | undefined;
   /** Reading IPv6 takes microseconds, and a client seldom comes once. */
-  private cache: LRUCache<string, Located> | undefined;
+  private cache: BoundedMap<string, Located> | undefined;
+  private hasWarnedOfPeer = false;
 
   constructor(
     private readonly settings: AddressSettings,
@@ -67,12 +72,14 @@ export class AddressFinder {
     else this.ownTrust = trustProxy && ((address) => trustProxy.has(address));
   }
 
-  /** With `assumeProxy`, one hop is trusted unless `trustProxy` says otherwise, whatever Express's setting is. */
-  find(req: Request, assumeProxy: boolean): Located {
-    const peer = this.locate(req.socket?.remoteAddress ?? '');
-    const forwarded = req.headers[this.header];
-    const trust = forwarded ? (this.ownTrust ?? (assumeProxy ? trustOneHop : this.expressTrust(req))) : undefined;
-    const client = trust ? this.follow(String(forwarded), peer, trust, req.socket) : peer;
+  /** With `assumeProxy`, one hop is trusted unless `trustProxy` says otherwise, whatever the framework's setting is. */
+  find(exchange: Exchange, assumeProxy: boolean): Located {
+    const peer = this.locate(exchange.peer ?? '');
+    const forwarded = exchange.header(this.header);
+    const trust = forwarded
+      ? (this.ownTrust ?? (assumeProxy ? trustOneHop : this.frameworkTrust(exchange)))
+      : undefined;
+    const client = forwarded && trust ? this.follow(forwarded, peer, trust, exchange) : peer;
     if (client) return client;
     this.warn(
       `a request came with no address, as on a Unix socket with no trusted proxy. All such share the key '${NO_ADDRESS}'.`,
@@ -87,8 +94,7 @@ export class AddressFinder {
     if (address === undefined) return undefined;
     const located = { address, id: addressId(address, this.settings.ipv6Subnet) };
     if (typeof address !== 'string' && text.length < 64) {
-      // By size, since with `max` it would allocate all its room at once.
-      this.cache ??= new LRUCache({ maxSize: CACHED_ADDRESSES, sizeCalculation: () => 1 });
+      this.cache ??= boundedMap(CACHED_ADDRESSES);
       this.cache.set(detach(text), located);
     }
     return located;
@@ -98,17 +104,23 @@ export class AddressFinder {
    * Walks from the right, where our own proxies wrote, and stops at the first hop that is not trusted. What a client
    * wrote further left is never read, so however long or broken that is, it changes nothing.
    */
-  private follow(header: string, peer: Located | undefined, trust: Trust, socket: Socket): Located | undefined {
+  private follow(header: string, peer: Located | undefined, trust: Trust, exchange: Exchange): Located | undefined {
     const isChain = this.header === 'x-forwarded-for' || this.header === 'forwarded';
     // A Unix socket's peer is on this host. A peer that has merely gone could have been anyone.
-    let speaker = peer?.address ?? (isUnixSocket(socket) ? '127.0.0.1' : '0.0.0.0');
+    let speaker = peer?.address ?? (exchange.isPeerLocal ? '127.0.0.1' : '0.0.0.0');
+    let spelling = exchange.peer ?? '';
     let client = peer;
-    for (let hop = 0, end = header.length; end > 0 && (isChain || hop === 0) && trust(speaker, hop); ) {
-      const start = header.lastIndexOf(',', end - 1);
+    for (let hop = 0, end = header.length; end > 0 && (isChain || hop === 0); ) {
+      if (!trust(speaker, hop, spelling)) {
+        if (hop === 0) this.warnOfPeer(speaker);
+        break;
+      }
+      const start = commaBefore(header, end, this.header === 'forwarded');
       const element = header.slice(start + 1, end).trim();
       end = start;
       if (element === '') continue;
-      const next = this.locate(addressIn(this.header, element));
+      spelling = addressIn(this.header, element);
+      const next = this.locate(spelling);
       if (!next) break;
       if (++hop > MAX_HOPS) {
         const error = new WeirError(
@@ -123,21 +135,28 @@ export class AddressFinder {
     return client;
   }
 
-  private expressTrust({ app }: Request): Trust | undefined {
-    const setting: unknown = app?.get('trust proxy');
-    if (setting === true) {
+  /** A private peer that forwards addresses is most likely a proxy that nobody has listed. */
+  private warnOfPeer(peer: Address): void {
+    if (this.hasWarnedOfPeer || this.settings.trustProxy === 0 || !PRIVATE_ADDRESSES.has(peer)) return;
+    this.hasWarnedOfPeer = true;
+    this.warn(
+      `a request from ${addressText(peer)} had the header ${this.header}, but that peer is not trusted, so all its clients ` +
+        'count as one. If it is your proxy, add it to `trustProxy`.',
+    );
+  }
+
+  private frameworkTrust(exchange: Exchange): Trust | undefined {
+    const trust = exchange.frameworkTrust();
+    if (typeof trust === 'function')
+      return (address, hop, text) => trust(isIP(text) ? text : addressText(address), hop);
+    if (trust === 'all') {
       this.warn(
         "Express's `trust proxy` is true, which would let clients choose their own address. Only the peer and private " +
           'hops are trusted. Set it, or `trustProxy`, to the number or addresses of your proxies.',
       );
       return trustPrivateHops;
     }
-    if (setting) {
-      const trusts: (address: string, hop: number) => boolean = app.get('trust proxy fn');
-      return (address, hop) =>
-        trusts(typeof address === 'string' ? address : address.map((group) => group.toString(16)).join(':'), hop);
-    }
-    if (setting !== 0) {
+    if (trust === 'unset') {
       this.warn(
         `a request had the header ${this.header}, but no proxy is trusted, so it counts under the socket's address. ` +
           "Behind a proxy, set `trustProxy` or Express's `trust proxy`.",

@@ -1,5 +1,5 @@
-import { digest } from '../base/text';
-import { boundedId } from '../policy/client-id';
+import { digest } from '../base';
+import { boundedId } from '../config';
 
 // A client's id shows its kind by how it starts, so that no two kinds collide. Part of the stored format.
 //   192.0.2.1  2001:db8::/56  @unknown   an address
@@ -13,17 +13,6 @@ const LIKE_ANOTHER_KIND = /^(?:[#=[~@]|\d+\.\d+\.\d+\.\d+$|[\da-f:.]+\/\d+$)/;
 
 export function textId(text: string): string {
   return boundedId(LIKE_ANOTHER_KIND.test(text) ? `=${text}` : text);
-}
-
-export function headerId(header: string, value: string): string {
-  return `#${digest(`${header}:${value}`)}`;
-}
-
-/** The scheme's letter case and the spaces after it mean nothing, and a bare token is a bearer token. */
-export function authorizationId(value: string): string {
-  const gap = value.search(/[ \t]/);
-  const scheme = gap < 0 ? 'bearer' : value.slice(0, gap).toLowerCase();
-  return headerId('authorization', `${scheme} ${value.slice(gap + 1).trimStart()}`);
 }
 
 export function joinedId(parts: string[]): string {

@@ -1,115 +1,126 @@
-import type { Request } from 'express';
-import { LRUCache } from 'lru-cache';
-import fixedWindow from '../algorithms/fixed-window';
-import { after, ignore } from '../base/maybe';
-import type { Engine } from '../limiter/engine';
-import type { Verdict } from '../limiter/verdict';
-import type { Attempt } from '../limiter/waiting-room';
-import { checkOf, counterOf, type Rule, type RuleCheck } from '../policy/rule';
-import { DEFAULT_KEY } from '../policy/rule-book';
-import type { Question } from '../policy/rule-set';
-import type { KeySetting } from '../policy/schema';
-import { amendmentOf } from '../stores/operations';
-import { credentialId, credentialOf } from './request-clients';
+import { after, type BoundedMap, boundedMap, ignore } from '../base';
+import {
+  checkOf,
+  counterOf,
+  DEFAULT_KEY,
+  hiddenRule,
+  type KeySetting,
+  type Operation,
+  type Rule,
+  type RuleCheck,
+} from '../config';
+import type { Attempt, InternalDecision, InternalLimiter } from '../limiter';
+import { admissionTime, amendmentOf } from '../store';
+import { credentialId, credentialOf, isCredentialPart } from './credentials';
+import type { Exchange } from './exchange';
 
-const LONGEST_WINDOW_MS = 60_000;
+const NAME = 'credentials-per-ip';
+const MINUTE_MS = 60_000;
+/** By default, for each address and minute. An office has many real users, but few wrong credentials. */
+const MOST_NEW = 2500;
+const MOST_REJECTED = 100;
 const MOST_REMEMBERED = 100_000;
+
+export const readsCredential = ({ key }: Pick<Rule, 'key'>): boolean => key.some(isCredentialPart);
+
+function guardCheck(what: string, limit: number, windowMs: number, cost: number): RuleCheck {
+  return checkOf(
+    hiddenRule({ hidden: 'guard', name: NAME, counter: counterOf(what), key: DEFAULT_KEY, limit, windowMs }),
+    limit,
+    cost,
+    0,
+  );
+}
+
+/** The credentials of an array key. Its other parts, such as a path, do not make a credential new. */
+function credentialsIn(key: KeySetting, exchange: Exchange): string {
+  const ids = key.filter(isCredentialPart).map((part) => {
+    const credential = credentialOf(part, exchange);
+    return credential && credentialId(part, credential);
+  });
+  return ids.join('');
+}
 
 /**
  * A client can invent a credential for each request, and each would come with a fresh quota. So a credential's first
  * request also spends from an allowance of its address, in the same all-or-nothing step.
  */
 export class CredentialGuard {
-  private readonly check: RuleCheck;
+  private readonly allowance: RuleCheck;
+  /** Counts the new credentials that the app answered with 401. A request only looks at it. */
+  private readonly rejections: RuleCheck | undefined;
   /** Each credential that has been seen, and whether an address has paid for it here. */
-  private readonly seen: LRUCache<string, boolean>;
+  private readonly seen: BoundedMap<string, boolean>;
 
   constructor(
-    private readonly engine: Engine,
-    perAddress: number,
-    private readonly addressOf: (req: Request) => string,
+    private readonly limiter: InternalLimiter,
+    perAddress: number | undefined,
+    private readonly addressOf: (exchange: Exchange) => string,
   ) {
-    const windows = engine.policy.rules
+    const windows = limiter.policy.rules
       .filter((rule) => !rule.hidden && readsCredential(rule))
-      .map((rule) => rule.windowMs || Infinity);
-    const rule: Rule = {
-      name: 'credentials-per-ip',
-      counter: counterOf('credentials'),
-      algorithm: fixedWindow,
-      limit: perAddress,
-      windowMs: Math.min(LONGEST_WINDOW_MS, Math.max(...windows)),
-      key: DEFAULT_KEY,
-      cost: 1,
-      hasFixedCost: true,
-      shadow: false,
-      hidden: true,
-    };
-    this.check = { ...checkOf(rule, perAddress, 1, 0), blameless: true };
-    // By size, since with `max` it would allocate all its room at once.
-    this.seen = new LRUCache({ maxSize: Math.min(MOST_REMEMBERED, engine.settings.maxKeys), sizeCalculation: () => 1 });
+      .map((rule) => rule.windowMs || MINUTE_MS);
+    const windowMs =
+      perAddress === undefined || windows.length === 0 ? MINUTE_MS : Math.min(MINUTE_MS, Math.max(...windows));
+    this.allowance = guardCheck('credentials', perAddress ?? MOST_NEW, windowMs, 1);
+    this.rejections =
+      perAddress === undefined ? guardCheck('rejected credentials', MOST_REJECTED, windowMs, 0) : undefined;
+    this.seen = boundedMap(Math.min(MOST_REMEMBERED, limiter.settings.maxKeys));
   }
 
   /** How to ask about a request with a credential that this process has not seen. Undefined for any other. */
-  attemptFor(req: Request, { checks, clients }: Question): Attempt | undefined {
+  attemptFor(exchange: Exchange, { checks, clients }: Operation): Attempt | undefined {
     const unseen: number[] = [];
     const ids: string[] = [];
     for (let i = 0; i < checks.length; i++) {
       const { key, hidden } = checks[i].rule;
-      if (hidden) continue;
-      const id = key.length === 1 ? clients[i] : credentialsIn(key, req);
-      if (this.seen.get(id) !== undefined || !key.some((part) => credentialOf(part, req))) continue;
+      if (hidden || !key.some((part) => credentialOf(part, exchange))) continue;
+      const id = key.length === 1 ? clients[i] : credentialsIn(key, exchange);
+      if (this.seen.get(id) !== undefined) continue;
       unseen.push(i);
       ids.push(id);
     }
     if (unseen.length === 0) return undefined;
-    const address = this.addressOf(req);
+    const address = this.addressOf(exchange);
     // A shadow rule refuses nobody, by this road either.
-    const guard = { ...this.check, shadow: unseen.every((index) => checks[index].shadow) };
+    const shadow = unseen.every((index) => checks[index].shadow);
+    const guards = [this.allowance, this.rejections].flatMap((check) => (check ? { ...check, shadow } : []));
 
-    return (question) => {
-      const guarded: Question = {
+    return (operation) => {
+      const guarded: Operation = {
         step: 'consume',
-        checks: [...question.checks, guard],
-        clients: [...question.clients, address],
+        checks: [...operation.checks, ...guards],
+        clients: [...operation.clients, ...guards.map(() => address)],
       };
-      return after(this.engine.decide(guarded), (verdict) => {
-        if (!verdict.violated.includes(guard.rule.name)) return this.remember(ids, verdict, address);
+      return after(this.limiter.decide(guarded), (decision) => {
+        const { listed, isCharged } = decision.details;
+        if (!decision.violated.includes(NAME))
+          return isCharged ? this.remember(ids, decision, checks.length, exchange) : decision;
         // It has a count, so another process has seen it, or this one before it restarted.
-        const inUse = new Set(ids.filter((_, position) => verdict.rules[unseen[position]].resetMs > 0));
-        if (!ids.every((id) => inUse.has(id))) return verdict;
+        const inUse = new Set(
+          ids.filter((_, position) => decision.rules[listed.indexOf(unseen[position])].resetMs > 0),
+        );
+        if (!ids.every((id) => inUse.has(id))) return decision;
         for (const id of ids) if (!this.seen.has(id)) this.seen.set(id, false);
-        return verdict.grounds.isCharged ? verdict : this.engine.decide(question);
+        return isCharged ? decision : this.limiter.decide(operation);
       });
     };
   }
 
-  private remember(ids: string[], verdict: Verdict, address: string): Verdict {
-    const { isCharged, chargeTimes, now } = verdict.grounds;
-    if (!isCharged) return verdict;
-    const admittedAt = chargeTimes?.at(-1) ?? now;
-    if (ids.every((id) => this.seen.get(id))) {
-      // A parallel request with the same credential has paid already.
-      void this.engine.store.run(
-        { step: 'refund', checks: [amendmentOf(this.check, 1, admittedAt)], clients: [address] },
-        ignore,
-      );
-    }
+  /** `index` is that of the allowance among the decision's checks. */
+  private remember(ids: string[], decision: InternalDecision, index: number, exchange: Exchange): InternalDecision {
+    const { rejections } = this;
+    const { operation, result } = decision.details;
+    const amend = (step: 'refund' | 'charge', check: RuleCheck): void => {
+      const send = async (): Promise<unknown> =>
+        this.limiter.amend({ step, checks: [check], clients: [operation.clients[index]] });
+      send().catch(ignore);
+    };
+    // A parallel request with the same credential may have paid already.
+    if (ids.every((id) => this.seen.get(id)))
+      amend('refund', amendmentOf(this.allowance, 1, admissionTime(result.states[index], result.now)));
+    else if (rejections) exchange.onEnd(({ status }) => status === 401 && amend('charge', { ...rejections, cost: 1 }));
     for (const id of ids) this.seen.set(id, true);
-    return verdict;
+    return decision;
   }
-}
-
-/** The credentials of an array key. Its other parts, such as a path, do not make a credential new. */
-function credentialsIn(key: KeySetting, req: Request): string {
-  let ids = '';
-  for (const part of key) {
-    if (part !== 'auth' && typeof part !== 'object') continue;
-    const credential = credentialOf(part, req);
-    if (credential !== undefined) ids += credentialId(part, credential);
-  }
-  return ids;
-}
-
-export function readsCredential({ key }: Rule): boolean {
-  return key.some((part) => part === 'auth' || typeof part === 'object');
 }

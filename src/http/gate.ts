@@ -1,128 +1,161 @@
-import type { NextFunction, Request, Response } from 'express';
-import { show, WeirError } from '../base/errors';
-import { warnOnce } from '../base/logger';
-import { adopt, after, type Maybe } from '../base/maybe';
-import type { Engine } from '../limiter/engine';
-import { pause } from '../limiter/pause';
-import { Verdict } from '../limiter/verdict';
-import type { ClientFinder, Question, RuleSet } from '../policy/rule-set';
-import { followUp } from './aftermath';
+import { adopt, after, type Maybe, pause, show, WeirError, warnOnce } from '../base';
+import type { ClientFinder, Operation } from '../config';
+import { type Clients, InternalDecision, InternalLimiter, partsOf } from '../limiter';
+import { followUp, needsReview } from './aftermath';
 import { AddressFinder } from './client-address';
+import { textId } from './client-ids';
 import { CredentialGuard, readsCredential } from './credential-guard';
-import { HeaderWriter } from './headers';
-import { isPreflight, preflightRules } from './preflight';
-import { forbid, refuse } from './refusal';
+import { type Answer, departureOf, type Exchange } from './exchange';
+import { headersFor, showInStyles } from './headers';
+import { foldName, noteRefusedPairs, refusedPairsOf } from './login';
+import { OperatorClients } from './operator-clients';
+import { Preflights } from './preflight';
+import { refusalFor } from './refusal';
 import { requestClientFinder } from './request-clients';
-import { departureOf, isOver } from './response-end';
-import type { HttpSettings } from './schema';
+import { type HttpSettings, key } from './schema';
 
-/** Whether the request goes on to the next handler. If not, it has been answered, or its client has gone. */
-type Passes = Maybe<boolean>;
+const NO_NAMES: string[] = [];
+const NO_OPERATION: Operation = { step: 'consume', checks: [], clients: [] };
 
+/** Text such as a header's value would let anyone through, so of what is truthy only `true` is taken. */
 function readSkip(result: unknown): boolean {
-  if (typeof result === 'boolean' || result === undefined || result === null) return result === true;
+  if (!result || result === true) return result === true;
   throw new WeirError(
     'WEIR_INVALID_RESULT',
     `the \`skip\` function returned a ${show(typeof result)}: return true or false.`,
   );
 }
 
-/** One request's way through a limiter. Each method is a link in the chain, and hands on to the one below it. */
+/** A limiter for HTTP requests, in any framework. */
 export class Gate {
-  readonly addresses: AddressFinder;
+  readonly limiter: InternalLimiter;
   private readonly warn: (message: string) => void;
+  private readonly addresses: AddressFinder;
   /** Whether a key says that there is a proxy in front, which then holds wherever else the address is needed. */
   private readonly behindProxy: boolean;
-  private readonly findClient: ClientFinder<Request>;
-  private readonly headers: HeaderWriter;
+  private readonly findClient: ClientFinder<Exchange>;
   private readonly guard: CredentialGuard | undefined;
-  private readonly preflights: RuleSet | undefined;
-  private readonly reviewsResponses: boolean;
+  private readonly preflights: Preflights;
 
+  /** `exchangeOf` reads what is passed to `limiter.peek` or `consume`, if that is a request of the framework's. */
   constructor(
-    private readonly engine: Engine,
-    private readonly settings: HttpSettings,
+    readonly settings: HttpSettings,
+    exchangeOf: (value: unknown) => Exchange | undefined,
   ) {
-    const { rules } = engine.policy;
-    const { credentialsPerIp, headers, logger } = settings;
+    const { credentialsPerIp, headers, logger, isLogin } = settings;
     this.warn = warnOnce(logger);
     this.addresses = new AddressFinder(settings, this.warn);
-    this.behindProxy = rules.some((rule) => rule.key.includes('x-forwarded-for'));
+    this.limiter = new InternalLimiter(settings, key, (limiter) => this.clientsOf(limiter, exchangeOf));
+    const { rules, rulesFunction, book } = this.limiter.policy;
+    this.behindProxy = [book.inherited, ...rules].some((rule) => rule.key.includes('x-forwarded-for'));
     this.findClient = requestClientFinder(this.addresses, this.behindProxy);
-    this.headers = new HeaderWriter(engine, headers || []);
-    this.preflights = preflightRules(engine, [this.behindProxy ? 'x-forwarded-for' : 'ip']);
-    this.reviewsResponses = settings.count !== 'all' || settings.resetOnSuccess;
-    if (credentialsPerIp !== false && rules.some(readsCredential)) {
+    this.preflights = new Preflights(this.limiter, [this.behindProxy ? 'x-forwarded-for' : 'ip']);
+    if (credentialsPerIp !== false && (rulesFunction || rules.some(readsCredential)))
       this.guard = new CredentialGuard(
-        engine,
+        this.limiter,
         credentialsPerIp,
-        (req) => this.addresses.find(req, this.behindProxy).id,
+        (exchange) => this.addresses.find(exchange, this.behindProxy).id,
       );
+    showInStyles(this.limiter, headers || []);
+    if (isLogin) noteRefusedPairs(this.limiter);
+  }
+
+  /** Decides a request, and waits out any delay. Counted in memory with no async option, it makes no promise. */
+  enter(exchange: Exchange): Maybe<Answer> {
+    const { limiter, settings } = this;
+    const hasMet = exchange.earlier
+      ?.chain()
+      .some(({ details }) => details.issuer === limiter && details.operation.checks.length > 0);
+    if (hasMet) return this.letPass(exchange);
+
+    const { allow, deny, skip } = settings;
+    const { address, id } =
+      allow || deny ? this.addresses.find(exchange, this.behindProxy) : { address: undefined, id: '' };
+    if (address && deny?.has(address) && !limiter.shadow) {
+      const denial = InternalDecision.unlimited(limiter, id).asRefusal({
+        outcome: 'denied',
+        retryAfterMs: Infinity,
+        rule: 'deny',
+        limit: 0,
+        remaining: 0,
+        violated: ['deny'],
+      });
+      return this.answer(exchange, limiter.announce(denial), false);
     }
+    if (address && allow?.has(address)) return this.letPass(exchange);
+    if (skip === undefined) return this.count(exchange);
+    return after(adopt(skip(exchange.request), readSkip), (isSkipped) =>
+      isSkipped ? this.letPass(exchange) : this.count(exchange),
+    );
   }
 
-  enter(req: Request, res: Response, next: NextFunction): Passes {
-    for (let met = earlierVerdict(req); met; met = met.grounds.earlier)
-      if (met.grounds.issuer === this.engine) return true;
-
-    const { allow, deny, skip } = this.settings;
-    const address = allow || deny ? this.addresses.find(req, this.behindProxy).address : undefined;
-    if (address && deny?.has(address) && !this.engine.shadow) {
-      forbid(req, res);
-      return false;
-    }
-    if (address && allow?.has(address)) return true;
-    if (skip === undefined) return this.chooseRules(req, res, next);
-    return after(adopt(skip(req), readSkip), (skipped) => skipped || this.chooseRules(req, res, next));
+  private letPass({ earlier }: Exchange): Answer {
+    return { decision: earlier ?? InternalDecision.unlimited(this.limiter), headers: [], exposed: NO_NAMES };
   }
 
-  private chooseRules(req: Request, res: Response, next: NextFunction): Passes {
-    const set = this.isFreePreflight(req) ? this.preflights : this.engine.policy.select(req, req.method);
-    if (set instanceof Promise) return set.then((rules) => this.formQuestion(req, res, next, rules));
-    return this.formQuestion(req, res, next, set);
-  }
-
-  private formQuestion(req: Request, res: Response, next: NextFunction, rules: RuleSet | undefined): Passes {
-    if (rules === undefined) return true;
-    const question = rules.question(req, this.findClient);
-    if (question instanceof Promise) return question.then((ready) => this.ask(req, res, next, ready));
-    return this.ask(req, res, next, question);
-  }
-
-  private ask(req: Request, res: Response, next: NextFunction, question: Question): Passes {
+  private count(exchange: Exchange): Maybe<Answer> {
+    const { limiter, findClient, preflights } = this;
     const { maxDelay } = this.settings;
-    const patience = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => departureOf(res) } : undefined;
-    const verdict = this.engine.admit(question, patience, this.guard?.attemptFor(req, question));
-    if (verdict instanceof Promise) return verdict.then((final) => this.answer(req, res, next, final));
-    return this.answer(req, res, next, verdict);
+    const isPreflight = exchange.method === 'OPTIONS' && preflights.includes(exchange);
+    const asked = isPreflight
+      ? preflights.rulesFor(exchange)?.operation(exchange, findClient)
+      : limiter.operationFor(exchange, findClient);
+    return after(asked, (operation) => {
+      if (operation === undefined) return this.letPass(exchange);
+      const patience = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => departureOf(exchange) } : undefined;
+      const decision = limiter.admit(operation, patience, this.guard?.attemptFor(exchange, operation));
+      return after(decision, (final) => this.answer(exchange, final, isPreflight));
+    });
   }
 
-  private answer(req: Request, res: Response, next: NextFunction, verdict: Verdict): Passes {
-    verdict.grounds.earlier = earlierVerdict(req);
-    req.rateLimit = verdict;
-    // Something else, such as a timeout, may have answered while the store was deciding.
-    if (!res.headersSent) this.headers.write(res, verdict);
-    if (verdict.allowed) return this.letIn(req, res, verdict);
-    return !res.headersSent && after(refuse(this.settings, req, res, next, verdict), () => false);
-  }
+  private answer(exchange: Exchange, decision: InternalDecision, isPreflight: boolean): Maybe<Answer> {
+    const { settings } = this;
+    decision.details.earlier = exchange.earlier;
+    const headers = headersFor(decision, settings.headers || []);
+    const refusal = decision.allowed ? undefined : refusalFor(settings, exchange, decision);
+    const isCrossOrigin = exchange.header('origin') !== undefined;
+    const exposed = isCrossOrigin
+      ? [...headers, ...(refusal?.headers ?? [])].map(([name]) => name).filter((name) => name !== 'Cache-Control')
+      : NO_NAMES;
+    const answer: Answer = { decision, headers, exposed, refusal };
+    if (refusal) return answer;
 
-  private letIn(req: Request, res: Response, verdict: Verdict): Passes {
-    const reviewed = this.reviewsResponses && !this.isFreePreflight(req);
-    if (reviewed || verdict.grounds.release) {
-      // Its slot would be freed at once, and the handler would run outside the cap.
-      if (isOver(res) && !this.engine.shadow) return verdict.withdraw().then(() => false);
-      followUp(this.settings, req, res, verdict, reviewed, this.warn);
+    const isReviewed = !isPreflight && needsReview(settings, decision);
+    if (isReviewed || decision.details.lease) {
+      // Its handler would run for nobody, and nothing would say when it had ended.
+      if (exchange.isOver() && !this.limiter.shadow)
+        return decision.withdraw().then(() => ({ ...answer, isAbandoned: true }));
+      followUp(settings, exchange, decision, isReviewed, this.warn);
     }
-    if (verdict.delayMs === 0) return true;
-    const departure = departureOf(res);
-    return pause(verdict.delayMs, departure).then(() => !departure.aborted);
+    if (decision.delayMs === 0) return answer;
+    const departure = departureOf(exchange);
+    return pause(decision.delayMs, departure).then(async () => {
+      if (departure.aborted) await decision.release();
+      return { ...answer, isAbandoned: departure.aborted };
+    });
   }
 
-  private isFreePreflight(req: Request): boolean {
-    return isPreflight(req) && this.settings.methods?.OPTIONS === undefined;
+  private clientsOf(limiter: InternalLimiter, exchangeOf: (value: unknown) => Exchange | undefined): Clients {
+    const { isLogin } = this.settings;
+    const typed = new OperatorClients(limiter.policy, this.addresses, isLogin ? foldName : String);
+    return {
+      operation: (given, cost, { plan, method }) => {
+        const exchange = exchangeOf(given);
+        if (!exchange) return undefined;
+        const subject =
+          method === undefined
+            ? exchange
+            : { request: exchange.request, url: exchange.url, method: method.toUpperCase() };
+        const operation = limiter.operationFor(subject, (setting) => this.findClient(setting, exchange), cost, plan);
+        return after(operation, (known) => known ?? NO_OPERATION);
+      },
+      ids: (given, setting) => {
+        const [name, ...others] = partsOf(given);
+        if (!isLogin || setting.length === 1 || others.length > 0) return typed.ids(given, setting);
+        return refusedPairsOf(limiter, textId(foldName(name))).then((pairs) =>
+          pairs.length > 0 ? pairs : typed.ids(given, setting),
+        );
+      },
+    };
   }
-}
-
-function earlierVerdict({ rateLimit }: Request): Verdict | undefined {
-  return rateLimit instanceof Verdict ? rateLimit : undefined;
 }

@@ -1,8 +1,7 @@
-import type { ServerResponse } from 'node:http';
-import concurrency from '../algorithms/concurrency';
-import type { RuleStatus } from '../limiter/types';
-import type { Issuer, Verdict } from '../limiter/verdict';
-import type { RuleCheck } from '../policy/rule';
+import { waitFor } from '../algorithms';
+import type { RuleCheck } from '../config';
+import type { InternalDecision, Issuer } from '../limiter';
+import type { Headers } from './exchange';
 import type { HeaderStyle } from './options';
 
 export function seconds(milliseconds: number): number {
@@ -10,12 +9,19 @@ export function seconds(milliseconds: number): number {
 }
 
 /** On a refusal, the time until a retry can pass. */
-function resetMsOf({ allowed, retryAfterMs, resetMs }: Verdict): number {
+function resetMsOf({ allowed, retryAfterMs, resetMs }: InternalDecision): number {
   return allowed || retryAfterMs === Infinity ? resetMs : retryAfterMs;
 }
 
-function isShown({ rule }: RuleCheck): boolean {
-  return !rule.shadow && !rule.hidden;
+const isEnforced = ({ shadow, soft }: RuleCheck): boolean => !shadow && !soft;
+const isShown = (check: RuleCheck): boolean => isEnforced(check) && !check.rule.hidden;
+const isSlots = ({ algorithm }: RuleCheck): boolean => algorithm.kind === 'concurrency';
+
+/** What remains must never be over the quota, so a burst that is over the limit is shown in its place. */
+const quotaOf = ({ limit, capacity }: RuleCheck): number => Math.max(limit, capacity);
+
+function windowOf({ limit, capacity, windowMs }: RuleCheck): number {
+  return seconds(capacity > limit ? (windowMs * capacity) / limit : windowMs);
 }
 
 /** A rule's name as an RFC 9651 string, which can hold only printable ASCII. */
@@ -24,105 +30,102 @@ function quoted(name: string): string {
   return `"${ascii.replace(/["\\]/g, '\\$&')}"`;
 }
 
-/** Remembers the text for the latest checks, which most limiters use for every request. */
-function policyWriter(describe: (check: RuleCheck) => string): (checks: RuleCheck[]) => string {
-  let latest: RuleCheck[] | undefined;
-  let text = '';
-  return (checks) => {
-    if (checks !== latest) text = checks.filter(isShown).map(describe).join(', ');
-    latest = checks;
-    return text;
-  };
+/** Drafts 6 and 7 require a window in each item, and forbid two with the same quota. */
+function plainPolicy(checks: RuleCheck[], tightest: RuleCheck): string {
+  let policy = '';
+  for (const check of checks) {
+    if (!isShown(check) || isSlots(check)) continue;
+    const isTwin = (other: RuleCheck): boolean =>
+      isShown(other) && !isSlots(other) && quotaOf(other) === quotaOf(check);
+    if (check === (isTwin(tightest) ? tightest : checks.find(isTwin)))
+      policy += `${policy && ', '}${quotaOf(check)};w=${windowOf(check)}`;
+  }
+  return policy;
 }
 
-function plainPolicy({ algorithm, limit, windowMs }: RuleCheck): string {
-  return algorithm === concurrency ? String(limit) : `${limit};w=${seconds(windowMs)}`;
+function namedPolicies({ details }: InternalDecision): string[] {
+  return details.operation.checks
+    .filter(isShown)
+    .map(
+      (check) =>
+        `${quoted(check.rule.name)};q=${quotaOf(check)};${isSlots(check) ? 'qu="concurrent-requests"' : `w=${windowOf(check)}`}`,
+    );
 }
 
-function namedPolicy({ algorithm, limit, windowMs, rule }: RuleCheck): string {
-  return `${quoted(rule.name)};q=${limit};${algorithm === concurrency ? 'qu="concurrent-requests"' : `w=${seconds(windowMs)}`}`;
-}
-
-function namedStatus({ name, remaining, resetMs }: RuleStatus, verdict: Verdict): string {
-  const isTightest = name === verdict.rule;
-  return `${quoted(name)};r=${isTightest ? verdict.remaining : remaining};t=${seconds(isTightest ? resetMsOf(verdict) : resetMs)}`;
+function namedStatuses(decision: InternalDecision): string[] {
+  const { operation, result, listed, tightest } = decision.details;
+  return decision.rules.flatMap((status, position) => {
+    const [check, state] = [operation.checks[listed[position]], result.states[listed[position]]];
+    if (!isEnforced(check)) return [];
+    const { remaining } = check === tightest ? decision : status;
+    // A rule with nothing left gives the time until it has more.
+    const moreInMs =
+      state.free < 1 && state.bannedUntil <= result.now ? waitFor(state, { ...check, cost: 1 }, result.now) : Infinity;
+    const resetMs = check === tightest && !decision.allowed ? resetMsOf(decision) : Math.min(status.resetMs, moreInMs);
+    return `${quoted(status.name)};r=${remaining};t=${seconds(resetMs)}`;
+  });
 }
 
 /** The styles that each middleware's decisions are shown in, for the limiters stacked after it. */
 const stylesByIssuer = new WeakMap<Issuer, HeaderStyle[]>();
 
-function isReportable({ grounds }: Verdict): boolean {
-  return grounds.isCounted && !grounds.issuer.shadow && !grounds.tightest.shadow;
+export function showInStyles(issuer: Issuer, styles: HeaderStyle[]): void {
+  stylesByIssuer.set(issuer, styles);
 }
 
-/** Whether the response already shows, in this style, a stacked limiter's decision that `matches`. */
-function showsEarlier(
-  verdict: Verdict,
-  style: HeaderStyle,
-  matches?: (earlier: Verdict, verdict: Verdict) => boolean,
-): boolean {
-  for (let { earlier } = verdict.grounds; earlier; { earlier } = earlier.grounds) {
-    const isThere = isReportable(earlier) && stylesByIssuer.get(earlier.grounds.issuer)?.includes(style);
-    if (isThere && (!matches || matches(earlier, verdict))) return true;
-  }
-  return false;
+function isReportable({ details: { isCounted, issuer, tightest } }: InternalDecision): boolean {
+  return isCounted && !issuer.shadow && tightest !== undefined && isEnforced(tightest);
 }
 
-/** Writes one limiter's headers. */
-export class HeaderWriter {
-  private readonly plainPolicy = policyWriter(plainPolicy);
-  private readonly namedPolicy = policyWriter(namedPolicy);
-
-  constructor(
-    issuer: Issuer,
-    private readonly styles: HeaderStyle[],
-  ) {
-    stylesByIssuer.set(issuer, styles);
-  }
-
-  write(res: ServerResponse, verdict: Verdict): void {
-    if (!isReportable(verdict)) return;
-    for (const style of this.styles) {
-      if (style === 'draft-8') this.writeLists(res, verdict);
-      else if (!verdict.allowed || !showsEarlier(verdict, style, hasLessLeft)) this.writeTightest(res, verdict, style);
-    }
-  }
-
-  private writeLists(res: ServerResponse, verdict: Verdict): void {
-    const { checks } = verdict.grounds.question;
-    const statuses = verdict.rules
-      .filter((_, index) => !checks[index].shadow)
-      .map((status) => namedStatus(status, verdict));
-    const isStacked = showsEarlier(verdict, 'draft-8');
-    addToList(res, 'RateLimit', statuses.join(', '), isStacked);
-    addToList(res, 'RateLimit-Policy', this.namedPolicy(checks), isStacked);
-  }
-
-  private writeTightest(res: ServerResponse, verdict: Verdict, style: HeaderStyle): void {
-    const { limit, remaining, grounds } = verdict;
-    const resetMs = resetMsOf(verdict);
-    if (style === 'legacy') {
-      res.setHeader('X-RateLimit-Limit', `${limit}`);
-      res.setHeader('X-RateLimit-Remaining', `${remaining}`);
-      res.setHeader('X-RateLimit-Reset', `${seconds(grounds.now + resetMs)}`);
-      return;
-    }
-    if (style === 'draft-7') {
-      res.setHeader('RateLimit', `limit=${limit}, remaining=${remaining}, reset=${seconds(resetMs)}`);
-    } else {
-      res.setHeader('RateLimit-Limit', `${limit}`);
-      res.setHeader('RateLimit-Remaining', `${remaining}`);
-      res.setHeader('RateLimit-Reset', `${seconds(resetMs)}`);
-    }
-    res.setHeader('RateLimit-Policy', this.plainPolicy(grounds.question.checks));
-  }
+/** The decisions of the limiters before this one that the response shows in a style, the first first. */
+function shownEarlier({ details }: InternalDecision, style: HeaderStyle): InternalDecision[] {
+  const isThere = (earlier: InternalDecision): unknown =>
+    isReportable(earlier) && stylesByIssuer.get(earlier.details.issuer)?.includes(style);
+  return details.earlier?.chain().filter(isThere).reverse() ?? [];
 }
 
-function hasLessLeft(one: Verdict, other: Verdict): boolean {
+function hasLessLeft(one: InternalDecision, other: InternalDecision): boolean {
   return (one.remaining - other.remaining || other.resetMs - one.resetMs || one.limit - other.limit) < 0;
 }
 
-function addToList(res: ServerResponse, name: string, items: string, keepEarlier: boolean): void {
-  const earlier = keepEarlier ? res.getHeader(name) : undefined;
-  res.setHeader(name, earlier === undefined ? items : `${earlier}, ${items}`);
+function tightestHeaders(decision: InternalDecision, style: HeaderStyle): Headers {
+  const { operation, result } = decision.details;
+  const tightest = decision.details.tightest as RuleCheck;
+  const [limit, remaining, resetMs] = [`${quotaOf(tightest)}`, `${decision.remaining}`, resetMsOf(decision)];
+  if (style === 'legacy')
+    return [
+      ['X-RateLimit-Limit', limit],
+      ['X-RateLimit-Remaining', remaining],
+      ['X-RateLimit-Reset', `${seconds(result.now + resetMs)}`],
+    ];
+  const headers: Headers =
+    style === 'draft-7'
+      ? [['RateLimit', `limit=${limit}, remaining=${remaining}, reset=${seconds(resetMs)}`]]
+      : [
+          ['RateLimit-Limit', limit],
+          ['RateLimit-Remaining', remaining],
+          ['RateLimit-Reset', `${seconds(resetMs)}`],
+        ];
+  const policy = plainPolicy(operation.checks, tightest);
+  if (policy !== '') headers.push(['RateLimit-Policy', policy]);
+  return headers;
+}
+
+/** The headers to set for a decision. They replace those of earlier limiters, unless one of those has less left. */
+export function headersFor(decision: InternalDecision, styles: HeaderStyle[]): Headers {
+  const headers: Headers = [];
+  if (!isReportable(decision)) return headers;
+  for (const style of styles) {
+    const earlier = shownEarlier(decision, style);
+    if (style === 'draft-8') {
+      const all = [...earlier, decision];
+      headers.push(
+        ['RateLimit', all.flatMap(namedStatuses).join(', ')],
+        ['RateLimit-Policy', all.flatMap(namedPolicies).join(', ')],
+      );
+    } else if (!decision.allowed || !earlier.some((other) => hasLessLeft(other, decision))) {
+      headers.push(...tightestHeaders(decision, style));
+    }
+  }
+  return headers;
 }

@@ -1,69 +1,93 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { NextFunction, Request, Response } from 'express';
-import type { Decision, Limiter } from '../limiter/types';
-import type { Awaitable, CommonOptions, Count, KeyFunction, RuleOptions, Rules, Unsettable } from '../policy/options';
+import type { Awaitable, CommonOptions, Count, Duration, KeyFunction, RuleOptions, Rules, Unsettable } from '../config';
+import type { Decision } from '../limiter';
 
-declare global {
-  namespace Express {
-    interface Request {
-      /** The decision of the last limiter that counted this request. Undefined if none did, as when it was skipped. */
-      rateLimit: Decision;
-    }
-  }
-}
+// `Req` and `Res` are what an adapter gives to function options.
 
-type KeyPart = 'ip' | 'x-forwarded-for' | 'auth' | { header: string } | KeyFunction<Request>;
+type KeyPart<Req> = 'ip' | 'x-forwarded-for' | 'auth' | { header: string } | KeyFunction<Req>;
 
 /** Who is counted: an address, a credential, what a function returns, or up to 8 of these together. */
-export type Key = KeyPart | readonly KeyPart[];
-
-/** One limit of a middleware. */
-export type Rule = RuleOptions<Request, Key>;
+export type Key<Req> = KeyPart<Req> | readonly KeyPart<Req>[];
 
 export type HeaderStyle = 'draft-6' | 'draft-7' | 'draft-8' | 'legacy';
 
 type Message = string | object;
 
-interface HttpOptions {
+interface OwnOptions<Req, Res> {
   /**
    * Rules for each HTTP method, which has its own count; `false` for no limit. A method that is not listed takes the
    * top-level `limit` or `rules`, or is unlimited. HEAD spends from GET's count. Default: one count for all methods.
    */
-  methods?: Readonly<Record<string, Rules<Request, Key> | false>>;
-  /** Lets a request through uncounted. Default: none. */
-  skip?: (req: Request) => Awaitable<boolean | null | undefined>;
-  /** The proxies in front: how many (up to 32), or their addresses and CIDRs. Default: Express's `trust proxy`. */
+  methods?: Readonly<Record<string, Rules<Req, Key<Req>> | false>>;
+  /**
+   * Rules for routes such as `'GET /users/:id'` or `'/reports/*'`, which apply as well as the others. The most specific
+   * entry wins. `{ cost }` alone sets the request's cost, and `false` exempts it from every rule. Default: none.
+   */
+  routes?: Readonly<Record<string, Rules<Req, Key<Req>> | false>>;
+  /** Lets a request through uncounted if it returns `true`. Default: none. */
+  skip?: (req: Req) => Awaitable<boolean | '' | 0 | null | undefined>;
+  /** The proxies in front: how many (up to 32), or their addresses and CIDRs. Default: the framework's own setting. */
   trustProxy?: Count | readonly string[];
   /** Where a trusted proxy puts the client's address, such as `'cf-connecting-ip'`. Default: `'x-forwarded-for'`. */
   ipHeader?: string;
   /** The IPv6 prefix length, in bits, that counts as one client. Default: 56. */
   ipv6Subnet?: Count;
-  /** The most unseen credentials that one address may bring in a window, or in a minute if that is less. Default: 100. */
+  /**
+   * The most unseen credentials that one address may bring in a window, or in a minute if that is less.
+   * Default: 2,500 a minute, and no more once over 100 of them have been answered with 401.
+   */
   credentialsPerIp?: Count | false;
   /** Addresses and CIDRs that are never limited. Default: none. */
   allow?: string | readonly string[];
   /** Addresses and CIDRs that get a 403, even if they are in `allow`. Default: none. */
   deny?: string | readonly string[];
-  /** Which requests stay charged. All are charged first. Failed means 400 or more, or aborted. Default: `'all'`. */
-  count?: 'all' | 'failed' | 'successful' | ((req: Request, res: Response) => Awaitable<boolean>);
-  /** A successful response clears the client's count, but not its address's if other rules exist. Default: `false`. */
-  resetOnSuccess?: boolean;
+  /** Which requests stay charged. All are charged first. Failed means 400 or more. One that is aborted stays. Default: `'all'`. */
+  count?: 'all' | 'failed' | 'successful' | ((req: Req, res: Res) => Awaitable<boolean>);
   /** Which rate limit headers to send; `false` for none. Default: `'draft-6'`. */
   headers?: HeaderStyle | readonly HeaderStyle[] | false;
   /** A refusal's body: plain text, JSON, or a function that returns either. Default: JSON that says when to retry. */
-  message?: Message | ((req: Request, res: Response, decision: Decision) => Awaitable<Message>);
+  message?: Message | ((req: Req, res: Res, decision: Decision) => Awaitable<Message>);
   /** A refusal's status. Default: 429. */
   status?: Count;
-  /** Answers a refusal yourself. The headers and the status are already set. Default: sends `message`. */
-  handler?: (req: Request, res: Response, next: NextFunction, decision: Decision) => unknown;
 }
 
-/** For `rateLimiter`. Function options are given the request. */
-export type RateLimiterOptions = CommonOptions<Request, Key> & Unsettable<HttpOptions>;
+/** The options of `rateLimiter`, but for `handler`, which each adapter adds in its framework's own form. */
+export type HttpOptions<Req, Res> = CommonOptions<Req, Key<Req>> & Unsettable<OwnOptions<Req, Res>>;
 
-export interface RateLimiterMiddleware {
-  // Not a RequestHandler, whose types for `req.params` and the rest would replace those of the route that it is on.
-  (req: IncomingMessage, res: ServerResponse, next: NextFunction): void;
-  /** The limiter beneath. It takes a client as an operator knows it: an address, a user id, a token. */
-  readonly limiter: Limiter;
+type LoginRule<Req> =
+  readonly [limit: Count, window: Duration] | (RuleOptions<Req, Key<Req>> & { key?: undefined }) | false;
+
+interface OwnLoginOptions<Req> {
+  /** The name that the request tries. Anything but text or a number counts under the address alone. */
+  username: (req: Req) => unknown;
+  /** Failures for one name from one address. Default: 5. */
+  limit?: Count;
+  /** The time that `limit` applies to: **seconds** as a number, or text. Default: `'15m'`. */
+  window?: Duration;
+  /** Once `limit` is spent, refuse for this long and then start afresh. Repeat offences climb a list. Default: none. */
+  lockout?: Duration | readonly Duration[];
+  /** Failures from one address, whatever the name. Default: `[50, '15m']`. */
+  perAddress?: LoginRule<Req>;
+  /** Failures for one name, from everywhere. Default: `[100, '1d']`. */
+  perName?: LoginRule<Req>;
 }
+
+type SharedWithLogin =
+  | 'name'
+  | 'algorithm'
+  | 'shadow'
+  | 'ban'
+  | 'redis'
+  | 'store'
+  | 'prefix'
+  | 'onStoreError'
+  | 'timeout'
+  | 'maxKeys'
+  | 'clock'
+  | 'logger';
+
+/** The options of `loginLimiter`, but for `handler`. `count` says what a failure is, and is `'failed'` by default. */
+export type LoginOptions<Req, Res> = Unsettable<OwnLoginOptions<Req>> &
+  Pick<
+    HttpOptions<Req, Res>,
+    SharedWithLogin | Exclude<keyof OwnOptions<Req, Res>, 'methods' | 'routes' | 'credentialsPerIp'>
+  >;

@@ -1,61 +1,110 @@
-import type { Request } from 'express';
-import fixedWindow from '../algorithms/fixed-window';
-import type { Engine } from '../limiter/engine';
-import { counterOf, type Rule } from '../policy/rule';
-import { RuleSet } from '../policy/rule-set';
-import type { KeySetting } from '../policy/schema';
-import { MAX_COUNT, toCount } from '../policy/values';
+import { algorithms } from '../algorithms';
+import {
+  bareCheckOf,
+  counterOf,
+  is,
+  type KeySetting,
+  MAX_COUNT,
+  manualBanRule,
+  NO_ROUTE,
+  type Rule,
+  RuleSet,
+  resolveRules,
+} from '../config';
+import type { InternalLimiter } from '../limiter';
+import type { Exchange } from './exchange';
 
 const ALLOWANCE = 10;
+/** For each address, where the limit for a preflight cannot be told. */
+const FALLBACK_PER_MINUTE = 1000;
+const DAY_MS = 86_400_000;
 
-export function isPreflight({ method, headers }: Request): boolean {
-  return method === 'OPTIONS' && headers['access-control-request-method'] !== undefined;
-}
-
-function tenfold(count: number): number {
-  return Math.min(count * ALLOWANCE, MAX_COUNT);
-}
+const tenfold = (count: number): number => Math.min(count * ALLOWANCE, MAX_COUNT);
 
 function preflightRule(rule: Rule, key: KeySetting): Rule {
-  const { limitOf } = rule;
+  const { limit, algorithm, burst, windowMs } = rule;
+  const fallback = Math.ceil((FALLBACK_PER_MINUTE * (windowMs || DAY_MS)) / 60_000);
   // A function of the user's may well need the credential that a preflight never has.
-  const lenientLimit = async (req: unknown): Promise<number> => {
+  const lenientLimit = async (request: unknown): Promise<number> => {
     try {
-      return tenfold(toCount(await limitOf?.(req)) ?? rule.limit);
+      const count = is.toCount(await (limit as is.UserFunction)(request));
+      return count === undefined ? fallback : tenfold(count);
     } catch {
-      return tenfold(rule.limit);
+      return fallback;
     }
   };
   return {
     ...rule,
     counter: counterOf('preflight', rule.counter),
     // A browser's request waits for its preflight, which must not be held as well.
-    algorithm: rule.algorithm.holdMs ? fixedWindow : rule.algorithm,
-    limit: tenfold(rule.limit),
-    limitOf: limitOf && lenientLimit,
+    algorithm: algorithm.holdMs ? algorithms['fixed-window'] : algorithm,
+    limit: typeof limit === 'number' ? tenfold(limit) : lenientLimit,
     overrideFactor: ALLOWANCE,
-    burst: rule.burst === undefined || rule.algorithm.holdMs ? undefined : tenfold(rule.burst),
+    burst: burst === undefined || algorithm.holdMs ? undefined : tenfold(burst),
+    anchor: undefined,
+    alerts: undefined,
+    soft: false,
     key,
     cost: 1,
-    costOf: undefined,
   };
 }
 
-/** What a set lets through in the long run, in units a millisecond. */
-function rateOf(set: RuleSet): number {
-  const binding = set.checks().filter(({ rule }) => !rule.hidden && !rule.shadow);
-  return Math.min(...binding.map(({ limit, windowMs }) => limit / windowMs));
+/** What rules let through in the long run, in units a millisecond. */
+function rateOf(rules: Rule[]): number {
+  const checks = rules.filter((rule) => !rule.shadow).map((rule) => bareCheckOf(rule, Date.now()));
+  return Math.min(...checks.map(({ limit, windowMs }) => limit / windowMs));
 }
 
 /**
  * A CORS preflight spends no quota, but anyone can send one, so they have a count of their own: by address, at ten
  * times the limits that OPTIONS would have under the most generous plan, since a preflight has no credential to tell
- * its own by. Undefined if OPTIONS is unlimited.
+ * its own by.
  */
-export function preflightRules({ policy, clock, settings }: Engine, addressKey: KeySetting): RuleSet | undefined {
-  const sets = Object.keys(settings.plans ?? { '': [] }).flatMap((plan) => policy.setsOf(plan, 'OPTIONS'));
-  const [set] = sets.sort((a, b) => rateOf(b) - rateOf(a));
-  const visible = set?.rules.filter((rule) => !rule.hidden) ?? [];
-  const rules = visible.map((rule) => preflightRule(rule, addressKey));
-  return rules.length > 0 ? new RuleSet(rules, clock) : undefined;
+export class Preflights {
+  /** Undefined if OPTIONS is unlimited. */
+  private readonly rules: RuleSet | undefined;
+
+  constructor(
+    private readonly limiter: InternalLimiter,
+    addressKey: KeySetting,
+  ) {
+    const { policy, clock, settings } = limiter;
+    const method = policy.methodRules('OPTIONS');
+    const plans = policy.book.plans.size > 0 ? [...policy.book.plans.keys()] : [undefined];
+    const lists = plans.map(
+      (plan) => (method && policy.combine(plan, method, NO_ROUTE)?.rules.filter((rule) => !rule.hidden)) || [],
+    );
+    const [generous = []] = lists.filter((list) => list.length > 0).sort((a, b) => rateOf(b) - rateOf(a));
+    const rules = generous.map((rule) => preflightRule(rule, addressKey));
+    if (policy.rulesFunction || (rules.length === 0 && settings.routes))
+      rules.push(
+        ...resolveRules([{ name: 'preflights', limit: FALLBACK_PER_MINUTE }], { key: addressKey }, 'preflight'),
+      );
+    // They only look for a ban: a refused preflight earns no strike.
+    const strikes = policy.book.strikes.map((rule) => ({ ...rule, key: addressKey, banLengthsMs: undefined }));
+    const bans = limiter.storage.kind === 'other' ? [] : [...strikes, manualBanRule(addressKey)];
+    this.rules = rules.length > 0 ? new RuleSet([...rules, ...bans], clock) : undefined;
+  }
+
+  /** Whether a browser could have sent it as a preflight, and no rule is written for it. Else it is an ordinary request. */
+  includes(exchange: Exchange): boolean {
+    const { policy, settings } = this.limiter;
+    const has = (name: string): boolean => exchange.header(name) !== undefined;
+    const keyHeaders = [policy.book.inherited.key, ...policy.knownRules().map((rule) => rule.key)]
+      .flat()
+      .flatMap((part) => (typeof part === 'object' ? part.header : []));
+    const hasBody = has('transfer-encoding') || Number(exchange.header('content-length') ?? 0) !== 0;
+    const isPreflight =
+      has('origin') &&
+      has('access-control-request-method') &&
+      !hasBody &&
+      !['authorization', 'cookie', ...keyHeaders].some(has);
+    return (
+      isPreflight && settings.methods?.OPTIONS === undefined && !/^options\s/i.test(policy.routeFor(exchange).name)
+    );
+  }
+
+  rulesFor(exchange: Exchange): RuleSet | undefined {
+    return this.limiter.policy.routeFor(exchange).rules === false ? undefined : this.rules;
+  }
 }

@@ -1,18 +1,61 @@
-import type { NextFunction, Request, Response } from 'express';
-import concurrency from '../algorithms/concurrency';
-import { show, WeirError } from '../base/errors';
-import { adopt, ignore, type Maybe } from '../base/maybe';
-import type { Verdict } from '../limiter/verdict';
-import { perDuration, plural } from '../policy/wording';
+import { adopt, type Maybe, perDuration, plural, show, WeirError } from '../base';
+import type { InternalDecision } from '../limiter';
+import type { Body, Exchange, Headers, Refusal } from './exchange';
 import { seconds } from './headers';
-import { asksForProblem, beginRefusal, type Problem, REDUCED_CAPACITY, sendBody, sendExplanation } from './reply';
 import type { HttpSettings } from './schema';
 
-function describeLimit({ outcome, limit, grounds: { tightest } }: Verdict): string {
+const PROBLEM_TYPES = 'https://iana.org/assignments/http-problem-types#';
+const ASKS_FOR_PROBLEM = /application\/problem\+json(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))/i;
+
+/** A problem type of the IETF rate limit draft, for clients that ask for `application/problem+json`. */
+interface Problem {
+  type: 'quota-exceeded' | 'temporary-reduced-capacity';
+  title: string;
+  violatedPolicies?: readonly string[];
+}
+
+type Asker = Pick<Exchange, 'header'>;
+
+const asksForProblem = (asker: Asker): boolean => ASKS_FOR_PROBLEM.test(asker.header('accept') ?? '');
+const bodyOf = (type: string, text: string): Body => ({ type: `${type}; charset=utf-8`, text });
+
+export const jsonBody = (value: unknown): Body => bodyOf('application/json', JSON.stringify(value));
+
+function problemBody({ type, title, violatedPolicies }: Problem, status: number, detail: string): Body {
+  const body = { type: PROBLEM_TYPES + type, title, status, detail, 'violated-policies': violatedPolicies };
+  return bodyOf('application/problem+json', JSON.stringify(body));
+}
+
+/** `retryAfter` is in seconds, and left out if waiting cannot help. */
+function refusalOf(
+  status: number,
+  retryAfter: number | undefined,
+  body: Refusal['body'],
+  isForHandler = false,
+): Refusal {
+  const headers: Headers = [['Cache-Control', 'no-store']];
+  if (retryAfter !== undefined) headers.push(['Retry-After', `${retryAfter}`]);
+  return { status, headers, isForHandler, body };
+}
+
+/** A refusal that is not about a limit. */
+export function failure(status: number, message: string): Refusal {
+  return refusalOf(status, undefined, () => jsonBody({ success: false, message }));
+}
+
+/** The fault is ours, so it gets neither the status nor the words that blame the client. */
+export function unavailable(asker: Asker, message: string, retryAfter: number): Refusal {
+  const problem: Problem = { type: 'temporary-reduced-capacity', title: 'Temporarily reduced capacity' };
+  return refusalOf(503, retryAfter, () =>
+    asksForProblem(asker) ? problemBody(problem, 503, message) : jsonBody({ success: false, message, retryAfter }),
+  );
+}
+
+function describeLimit({ outcome, limit, details: { tightest } }: InternalDecision): string {
+  if (outcome === 'banned' || !tightest) return 'this client is banned for now';
   const { rule, algorithm, windowMs, cost } = tightest;
-  if (outcome === 'banned') return 'this client is banned for now';
-  if (algorithm === concurrency) return `${plural(limit, 'request')} at once`;
-  const unit = rule.hidden ? 'new credential' : rule.costOf || cost !== 1 ? 'unit' : 'request';
+  if (algorithm.kind === 'concurrency') return `${plural(limit, 'request')} at once`;
+  const unit = rule.hidden ? 'new credential' : typeof rule.cost === 'function' || cost !== 1 ? 'unit' : 'request';
   return `${plural(limit, unit)} per ${rule.periods?.unit ?? perDuration(windowMs)}`;
 }
 
@@ -20,57 +63,27 @@ function adviceFor(retryAfter: number | undefined): string {
   return retryAfter === undefined ? 'This request can never fit.' : `Try again in ${plural(retryAfter, 'second')}.`;
 }
 
-function quotaExceeded({ violated }: Verdict): Problem {
-  return { type: 'quota-exceeded', title: 'Quota exceeded', violatedPolicies: violated };
-}
+export function refusalFor({ status, message }: HttpSettings, exchange: Exchange, decision: InternalDecision): Refusal {
+  const retryAfter = decision.retryAfterMs === Infinity ? undefined : seconds(decision.retryAfterMs);
+  if (decision.outcome === 'denied') return failure(403, 'Requests from this address are not allowed.');
+  if (decision.outcome === 'unavailable')
+    return unavailable(exchange, `Service unavailable. ${adviceFor(retryAfter)}`, retryAfter as number);
 
-function sendMessage(req: Request, res: Response, verdict: Verdict, message: unknown): void {
-  if (typeof message === 'string' && asksForProblem(req))
-    sendExplanation(req, res, message, undefined, quotaExceeded(verdict));
-  else if (typeof message === 'string') sendBody(res, 'text/plain', message);
-  else if (typeof message === 'object' && message !== null) sendBody(res, 'application/json', JSON.stringify(message));
-  else
+  const problem: Problem = { type: 'quota-exceeded', title: 'Quota exceeded', violatedPolicies: decision.violated };
+  const bodyFrom = (given: unknown): Body => {
+    if (typeof given === 'string')
+      return asksForProblem(exchange) ? problemBody(problem, status, given) : bodyOf('text/plain', given);
+    if (typeof given === 'object' && given !== null) return jsonBody(given);
     throw new WeirError(
       'WEIR_INVALID_RESULT',
-      `the \`message\` function returned ${show(message)}: return text or JSON.`,
+      `the \`message\` function returned ${show(given)}: return text or JSON.`,
     );
-}
-
-export function refuse(
-  settings: HttpSettings,
-  req: Request,
-  res: Response,
-  next: NextFunction,
-  verdict: Verdict,
-): Maybe<void> {
-  const retryAfter = verdict.retryAfterMs === Infinity ? undefined : seconds(verdict.retryAfterMs);
-  if (verdict.outcome === 'unavailable') {
-    // The fault is ours, so it gets neither the status nor the words that blame the client.
-    beginRefusal(res, 503, retryAfter);
-    return sendExplanation(req, res, `Service unavailable. ${adviceFor(retryAfter)}`, retryAfter, REDUCED_CAPACITY);
-  }
-  const { status, handler, message } = settings;
-  beginRefusal(res, status, retryAfter);
-  if (handler) {
-    // A handler may pass the request on, and the route's answer must not go out as a refusal.
-    const passOn = (error?: unknown): void => {
-      const isError = error && error !== 'route' && error !== 'router';
-      if (!isError && !res.headersSent) {
-        res.statusCode = 200;
-        res.removeHeader('Retry-After');
-      }
-      next(error);
-    };
-    return adopt(handler(req, res, passOn, verdict), ignore);
-  }
-  if (typeof message === 'function')
-    return adopt(message(req, res, verdict), (body) => sendMessage(req, res, verdict, body));
-  if (message !== undefined) return sendMessage(req, res, verdict, message);
-  const text = `Rate limit exceeded: ${describeLimit(verdict)}. ${adviceFor(retryAfter)}`;
-  return sendExplanation(req, res, text, retryAfter, quotaExceeded(verdict));
-}
-
-export function forbid(req: Request, res: Response): void {
-  beginRefusal(res, 403);
-  sendExplanation(req, res, 'Requests from this address are not allowed.');
+  };
+  const body = (): Maybe<Body> => {
+    if (typeof message === 'function') return adopt(message(exchange.request, exchange.response, decision), bodyFrom);
+    if (message !== undefined) return bodyFrom(message);
+    const text = `Rate limit exceeded: ${describeLimit(decision)}. ${adviceFor(retryAfter)}`;
+    return bodyFrom(asksForProblem(exchange) ? text : { success: false, message: text, retryAfter });
+  };
+  return refusalOf(status, retryAfter, body, true);
 }

@@ -1,42 +1,33 @@
-import type { Request } from 'express';
-import { adopt, after, type Maybe, mapDistinct } from '../base/maybe';
-import { keyFunctionText } from '../policy/client-id';
-import type { ClientFinder } from '../policy/rule-set';
-import type { KeyPart } from '../policy/schema';
+import { adopt, after, type Maybe, mapDistinct } from '../base';
+import { type ClientFinder, type KeyPart, keyFunctionText } from '../config';
 import type { AddressFinder } from './client-address';
-import { authorizationId, headerId, joinedId, textId } from './client-ids';
+import { joinedId, textId } from './client-ids';
+import { credentialId, credentialOf } from './credentials';
+import type { Exchange } from './exchange';
 
-/** The credential that a part of a key reads, if it is of that kind and the request has one. */
-export function credentialOf(part: KeyPart, req: Request): string | undefined {
-  if (part !== 'auth' && typeof part !== 'object') return undefined;
-  return String(req.headers[part === 'auth' ? 'authorization' : part.header] ?? '').trim() || undefined;
-}
-
-export function credentialId(part: 'auth' | { header: string }, value: string): string {
-  return part === 'auth' ? authorizationId(value) : headerId(part.header, value);
-}
+/** What a key function of ours returns if its rule does not apply to the request. */
+export const NO_CLIENT = Symbol('no client');
 
 /** `behindProxy` says how to read the address where another kind of key falls back to it. */
-export function requestClientFinder(addresses: AddressFinder, behindProxy: boolean): ClientFinder<Request> {
-  const fallback = (req: Request): string => addresses.find(req, behindProxy).id;
+export function requestClientFinder(addresses: AddressFinder, behindProxy: boolean): ClientFinder<Exchange> {
+  const fallback = (exchange: Exchange): string => addresses.find(exchange, behindProxy).id;
 
-  const findPart = (part: KeyPart, req: Request): Maybe<string> => {
-    if (part === 'ip' || part === 'x-forwarded-for') return addresses.find(req, part !== 'ip').id;
+  const findPart = (part: KeyPart, exchange: Exchange): Maybe<string> => {
+    if (part === 'ip' || part === 'x-forwarded-for') return addresses.find(exchange, part !== 'ip').id;
     if (typeof part === 'function') {
-      return adopt(part(req), (result) => {
+      return adopt(part(exchange.request), (result) => {
+        if (result === NO_CLIENT) return '';
         const text = keyFunctionText(result);
-        return text === undefined ? fallback(req) : textId(text);
+        return text === undefined ? fallback(exchange) : textId(text);
       });
     }
-    const credential = credentialOf(part, req);
-    return credential === undefined ? fallback(req) : credentialId(part, credential);
+    const credential = credentialOf(part, exchange);
+    return credential === undefined ? fallback(exchange) : credentialId(part, credential);
   };
 
-  return (key, req) => {
-    if (key.length === 1) return findPart(key[0], req);
-    return after(
-      mapDistinct(key, (part) => findPart(part, req)),
-      joinedId,
-    );
+  return (key, exchange) => {
+    if (key.length === 1) return findPart(key[0], exchange);
+    const parts = mapDistinct(key, (part) => findPart(part, exchange));
+    return after(parts, (ids) => (ids.includes('') ? '' : joinedId(ids)));
   };
 }

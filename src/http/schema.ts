@@ -1,8 +1,18 @@
 import { METHODS } from 'node:http';
 import * as v from 'valibot';
-import { commonEntries, type KeyPart, type Parsed, recordOf, rulesSchema } from '../policy/schema';
-import { optionsObject } from '../policy/validate';
-import * as is from '../policy/values';
+import {
+  commonEntries,
+  conflictsOf,
+  is,
+  type KeyPart,
+  optionsObject,
+  type Parsed,
+  parseRoute,
+  recordOf,
+  rulesSchema,
+  type Settings,
+  validate,
+} from '../config';
 import { addressSet } from './address-set';
 import { MAX_HOPS } from './client-address';
 
@@ -20,10 +30,19 @@ const headerKey = v.pipe(
 );
 const namedKey = is.orFunction(is.oneOf(['ip', 'x-forwarded-for', 'auth'], ', { header: name } or a function'));
 const keyPart = v.lazy((value) => (typeof value === 'object' && value !== null ? headerKey : namedKey));
-const key = is.oneOrMore<KeyPart>(keyPart, MAX_KEY_PARTS);
+export const key = is.oneOrMore<KeyPart>(keyPart, MAX_KEY_PARTS);
 
 const methodName = v.picklist(METHODS, 'its name must be an HTTP method, such as GET or POST');
 const methods = recordOf(methodName, is.orFalse(rulesSchema(key)), (name) => name.trim().toUpperCase());
+
+const routeName = v.pipe(
+  v.string(),
+  v.check(
+    (name) => parseRoute(name) !== undefined,
+    "write an optional method and a path, with `:name` for a segment and a final `*`, such as 'GET /users/:id'",
+  ),
+);
+const routes = recordOf(routeName, is.orFalse(rulesSchema(key)));
 
 const styles = v.pipe(
   is.oneOrMore(is.oneOf(['draft-6', 'draft-7', 'draft-8', 'legacy'], ', a list of these, or false'), 4),
@@ -60,14 +79,15 @@ const message = is.reading((value) => {
   }
 }, 'use text, an object that can be written as JSON, or a function that returns either');
 
-const entries = {
+export const entries = {
   ...commonEntries(key),
   methods: v.optional(methods),
+  routes: v.optional(routes),
   skip: v.optional(is.userFunction),
   trustProxy: v.optional(trustProxy),
   ipHeader: v.optional(headerName),
   ipv6Subnet: v.optional(is.between(1, 128), 56),
-  credentialsPerIp: v.optional(is.orFalse(is.between(1, is.MAX_COUNT)), 100),
+  credentialsPerIp: v.optional(is.orFalse(is.between(1, is.MAX_COUNT))),
   allow: v.optional(addressSet),
   deny: v.optional(addressSet),
   count: v.optional(is.orFunction(is.oneOf(['all', 'failed', 'successful'], ' or a function')), 'all'),
@@ -78,6 +98,18 @@ const entries = {
   handler: v.optional(is.userFunction),
 };
 
-export type HttpSettings = Parsed<typeof entries>;
+export type HttpSettings = Parsed<typeof entries> & Settings;
 
-export const httpSchema: v.GenericSchema<unknown, HttpSettings> = optionsObject(entries);
+const schema = optionsObject(entries);
+
+function httpConflictsOf(settings: Parsed<typeof entries>): string[] {
+  const problems = conflictsOf(settings as HttpSettings);
+  if (settings.handler && settings.message !== undefined)
+    problems.push('`message` cannot go with `handler`, which writes the body itself. Remove one.');
+  return problems;
+}
+
+/** Checks the options of `rateLimiter`, and throws one error that names every problem. */
+export function readHttpOptions(options: unknown): HttpSettings {
+  return { ...validate(schema, options, '', 'WEIR_INVALID_OPTION', httpConflictsOf), kind: 'middleware' };
+}

@@ -1,10 +1,5 @@
-import * as v from 'valibot';
-import { WeirError } from '../base/errors';
-import type { Question } from '../policy/rule-set';
-import { optionsObject } from '../policy/validate';
-import { count, durationOrZero, reading } from '../policy/values';
-import type { Engine } from './engine';
-import { pause } from './pause';
+import { pause, WeirError } from '../base';
+import type { InternalDecision } from './decision';
 import type { Decision } from './types';
 
 /** Thrown by `acquire` and `wrap` when the wait would be longer than `maxWait`, or could never end. */
@@ -19,42 +14,25 @@ export class RateLimitExceeded extends WeirError {
   }
 }
 
-export const maxWait = v.optional(
-  v.lazy((value) => (value === Infinity ? v.literal(Infinity) : durationOrZero)),
-  Infinity,
-);
-
-export const acquireOptions = optionsObject({
-  cost: v.optional(count),
-  maxWait,
-  signal: v.optional(
-    reading(
-      (value) => (typeof (value as AbortSignal)?.throwIfAborted === 'function' ? (value as AbortSignal) : undefined),
-      'use an AbortSignal',
-    ),
-  ),
-});
-
-export async function acquire(
-  engine: Engine,
-  question: Question,
+/** The decision as it stands for a caller who can wait until `deadline`: a refusal if a leaky bucket holds it longer. */
+export async function unlessHeldTooLong(
+  decision: InternalDecision,
+  deadline: number,
   maxWaitMs: number,
-  signal?: AbortSignal,
-): Promise<Decision> {
-  signal?.throwIfAborted();
-  const deadline = Date.now() + maxWaitMs;
-  const verdict = await engine.admit(question, { maxWaitMs, signal: () => signal });
-  const { allowed, delayMs } = verdict;
-  const holdsTooLong = delayMs > 0 && Date.now() + delayMs > deadline;
-  if (delayMs > 0 && !holdsTooLong) await pause(delayMs, signal);
-  if (allowed && !holdsTooLong && !signal?.aborted) return verdict;
+): Promise<InternalDecision> {
+  const { delayMs, rule } = decision;
+  if (delayMs === 0 || Date.now() + delayMs <= deadline) return decision;
+  await decision.withdraw();
+  return decision.asRefusal({ outcome: 'refused', retryAfterMs: Math.max(1, delayMs - maxWaitMs), violated: [rule] });
+}
 
+/** Sits out the decision's hold. It throws if that is a refusal, or if `signal` aborts. */
+export async function takeTurn(decision: InternalDecision, signal: AbortSignal | undefined): Promise<Decision> {
+  const { allowed, delayMs } = decision;
+  if (delayMs > 0) await pause(delayMs, signal);
+  if (allowed && !signal?.aborted) return decision;
   // A turn in a leaky bucket that others have since queued behind cannot be given to anyone else.
-  await (delayMs > 0 && !holdsTooLong ? verdict.release() : verdict.withdraw());
+  await (delayMs > 0 ? decision.release() : decision.withdraw());
   signal?.throwIfAborted();
-  if (holdsTooLong) {
-    verdict.refuse('refused', Math.max(1, delayMs - maxWaitMs));
-    verdict.violated = [verdict.rule];
-  }
-  throw new RateLimitExceeded(verdict);
+  throw new RateLimitExceeded(decision);
 }

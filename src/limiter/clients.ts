@@ -1,23 +1,25 @@
-import { show, WeirError } from '../base/errors';
-import { adopt, after, type Maybe } from '../base/maybe';
-import { boundedId, keyFunctionText, keyText } from '../policy/client-id';
-import type { Policy } from '../policy/policy';
-import type { ClientFinder, Question, RuleSet } from '../policy/rule-set';
-import type { KeySetting } from '../policy/schema';
+import { adopt, after, type Maybe, show, WeirError } from '../base';
+import {
+  boundedId,
+  type ClientFinder,
+  type Cost,
+  type KeySetting,
+  keyFunctionText,
+  keyText,
+  type Operation,
+  type Subject,
+} from '../config';
+import type { InternalLimiter } from './limiter';
+import type { Clients } from './parts';
 import type { ClientKey, Scope } from './types';
 
-/** How a limiter's methods understand the key that they are given. */
-export interface Clients {
-  /** The question to ask for a request from this client. */
-  question(key: ClientKey, cost: number | undefined, scope: Scope | undefined): Maybe<Question>;
-  /** Every question that the key could stand for. */
-  readings(key: ClientKey, scope: Scope | undefined): Maybe<Question[]>;
-  /** The ids that a rule with this key setting may have stored the client under. */
-  ids(key: ClientKey, setting: KeySetting): Maybe<string[]>;
+/** A key as the store has it, such as a dashboard shows. It goes through none of the limiter's functions. */
+export class StoredKey {
+  constructor(readonly key: ClientKey) {}
 }
 
 /** The parts of a key, as text. */
-export function partsOf(key: ClientKey): string[] {
+export function partsOf(key: unknown): string[] {
   const parts = (Array.isArray(key) ? key : [key]).map(keyText);
   if (parts.length > 0 && parts.every((part): part is string => part !== undefined && part !== '')) return parts;
   const given = typeof key === 'object' && key !== null ? 'not usable' : show(key);
@@ -27,40 +29,37 @@ export function partsOf(key: ClientKey): string[] {
   );
 }
 
-function textOf(key: ClientKey): string {
+function textOf(key: unknown): string {
   if (typeof key === 'string' && key !== '') return key;
   const parts = partsOf(key);
   return parts.length === 1 ? parts[0] : JSON.stringify(parts);
 }
 
-const findClient: ClientFinder<string> = (setting, text) => {
-  const source = setting[0];
+type KeySubject = Subject & { request: string };
+
+const subjectOf = (key: unknown): KeySubject => ({ request: textOf(key), method: '', url: '' });
+
+const findClient: ClientFinder<KeySubject> = ([source], { request: text }) => {
   if (typeof source !== 'function') return boundedId(text);
   return adopt(source(text), (result) => boundedId(keyFunctionText(result) ?? text));
 };
 
 /** For `createLimiter`: the key is the client, and is also what function options are called with. */
-export class PlainClients implements Clients {
-  /** `topKey` is the limiter's top-level `key`. Without it, `ids` takes what that function returned. */
-  constructor(
-    private readonly policy: Policy,
-    private readonly topKey?: KeySetting,
-  ) {}
+export class KeyClients implements Clients {
+  constructor(private readonly limiter: InternalLimiter) {}
 
-  question(key: ClientKey, cost: number | undefined, scope: Scope | undefined): Maybe<Question> {
-    const text = textOf(key);
-    const set = scope?.plan === undefined ? this.policy.select(text, '') : this.policy.setsOf(scope.plan)[0];
-    if (set instanceof Promise) return set.then((chosen) => (chosen as RuleSet).question(text, findClient, cost));
-    return (set as RuleSet).question(text, findClient, cost);
-  }
-
-  readings(key: ClientKey, scope: Scope | undefined): Maybe<Question[]> {
-    return after(this.question(key, 1, scope), (question) => [question]);
+  operation(key: unknown, cost: Cost | undefined, { plan }: Scope): Maybe<Operation> | undefined {
+    if (key instanceof StoredKey) return undefined;
+    // With no `methods` and no `routes`, nothing is exempt.
+    return this.limiter.operationFor(subjectOf(key), findClient, cost, plan) as Maybe<Operation>;
   }
 
   // A rule's own `key` function is left out: resetting one user must not reset the tenant that the user belongs to.
-  ids(key: ClientKey, setting?: KeySetting): Maybe<string[]> {
-    const text = textOf(key);
-    return setting && setting === this.topKey ? after(findClient(setting, text), (id) => [id]) : [boundedId(text)];
+  ids(key: ClientKey, setting: KeySetting): Maybe<string[]> {
+    if (key instanceof StoredKey) return [boundedId(textOf(key.key))];
+    const subject = subjectOf(key);
+    return setting === this.limiter.settings.key
+      ? after(findClient(setting, subject), (id) => [id])
+      : [boundedId(subject.request)];
   }
 }

@@ -1,14 +1,23 @@
 import * as v from 'valibot';
-import { warn } from '../base/logger';
-import type { LimiterOptions, Widened } from '../policy/options';
-import { commonEntries, type KeySetting } from '../policy/schema';
-import { optionsObject, validate } from '../policy/validate';
-import type { UserFunction } from '../policy/values';
-import { PlainClients } from './clients';
-import { Engine } from './engine';
-import { EngineLimiter } from './limiter';
-import { MADE_IN_HANDLER } from './naming';
+import { warn } from '../base';
+import {
+  commonEntries,
+  conflictsOf,
+  type KeySetting,
+  type LimiterOptions,
+  optionsObject,
+  type Settings,
+  type UserFunction,
+  validate,
+  type Widened,
+} from '../config';
+import { KeyClients } from './clients';
+import { InternalLimiter } from './limiter';
 import type { Limiter } from './types';
+
+export const MADE_IN_HANDLER =
+  'a limiter with no `name` was made while handling a request. Each one counts from zero, so one made for every ' +
+  'request never limits. Make it once, when the app starts, or give it a `name`.';
 
 const keyFunction = v.pipe(
   v.custom<UserFunction>(
@@ -20,12 +29,22 @@ const keyFunction = v.pipe(
 
 const schema = optionsObject(commonEntries(keyFunction));
 
+/** `extra` holds the settings that no option gives. */
+export function keyLimiter(options: unknown, extra: Partial<Settings> = {}): InternalLimiter {
+  const checked = validate(schema, options, '', 'WEIR_INVALID_OPTION', (settings) => conflictsOf(settings as Settings));
+  return new InternalLimiter(
+    { ...checked, kind: 'limiter', ...extra },
+    keyFunction,
+    (limiter) => new KeyClients(limiter),
+  );
+}
+
 /** A limiter for anything that has a key: jobs, messages, sockets, outgoing calls. It needs no Express. */
 export function createLimiter<const Given = never>(
   options: LimiterOptions | Widened<Given, LimiterOptions> = {},
 ): Limiter {
-  const engine = new Engine(validate(schema, options));
-  const isRepeat = /\.\d+$/.test(engine.name) && engine.settings.name === undefined;
-  if (isRepeat && /[\\/]layer\.js:/.test(new Error().stack ?? '')) warn(engine.settings.logger, MADE_IN_HANDLER);
-  return new EngineLimiter(engine, new PlainClients(engine.policy, engine.settings.key));
+  const limiter = keyLimiter(options);
+  const isSecond = limiter.name.endsWith('.2') && limiter.settings.name === undefined;
+  if (isSecond && /[\\/]layer\.js:/.test(new Error().stack ?? '')) warn(limiter.settings.logger, MADE_IN_HANDLER);
+  return limiter;
 }

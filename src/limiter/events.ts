@@ -1,6 +1,4 @@
-import { show } from '../base/errors';
-import { type Logger, warn } from '../base/logger';
-import { adopt, ignore } from '../base/maybe';
+import { adopt, ignore, type Logger, show, warn } from '../base';
 import type { LimiterEvents, Listener } from './types';
 
 type Event = keyof LimiterEvents;
@@ -10,6 +8,7 @@ export const EVENTS = [
   'refused',
   'shadow',
   'banned',
+  'threshold',
   'storeDown',
   'storeUp',
   'storeLatency',

@@ -1,74 +1,102 @@
 import { clearInterval, setInterval } from 'node:timers';
-import { after, ignore, type Maybe } from '../base/maybe';
-import { LEASE_MS } from '../policy/rule';
-import type { Clock, Operation, Store } from '../stores/contract';
-import { undoOf } from '../stores/operations';
+import { after, ignore, inBackground, type Maybe } from '../base';
+import { LEASE_MS, type Operation } from '../config';
+import { type Clock, type Store, undoOf } from '../store';
 
 /** Two renewals in a row can fail before a slot is lost. */
 const RENEW_AFTER_MS = LEASE_MS / 4;
+const TICK_MS = 50;
+/** How many leases that are merely due a decision stops to renew. */
+const RENEWALS_FOR_A_DECISION = 8;
 
+/** The concurrency slots of one request. */
 export interface Lease {
+  release(): Promise<void>;
+  /** Releases it after this long, unless something does so sooner. */
+  releaseAfter(milliseconds: number): void;
+}
+
+interface Held {
   /** The refund that frees its slots. Each renewal replaces it. */
   undo: Maybe<Operation>;
+  renewedAt: number;
 }
 
 /** Keeps the concurrency slots of this process's requests from expiring. */
 export class Leases {
-  private readonly held = new Set<Lease>();
+  /** In the order of their last renewal. */
+  private readonly held = new Map<Lease, Held>();
+  /** When each is to be released, the earliest first. */
+  private readonly ending = new Map<Lease, number>();
   private timer: NodeJS.Timeout | undefined;
-  private renewedAt = 0;
 
   constructor(
     private readonly store: Store,
     private readonly clock: Clock,
   ) {}
 
-  get isEmpty(): boolean {
-    return this.held.size === 0;
-  }
-
-  hold(undo: Operation): Lease {
-    if (this.isEmpty) this.renewedAt = this.clock();
-    const lease = { undo };
-    this.held.add(lease);
-    this.timer ??= setInterval(() => void this.tick().catch(ignore), RENEW_AFTER_MS / 3).unref();
+  hold(undo: Operation, onRelease: () => void): Lease {
+    const lease: Lease = {
+      release: async () => {
+        const held = this.held.get(lease);
+        this.held.delete(lease);
+        this.ending.delete(lease);
+        if (held)
+          await after(
+            after(held.undo, (refund) => this.store.run(refund)),
+            onRelease,
+          );
+      },
+      releaseAfter: (milliseconds) =>
+        void (this.held.has(lease) && this.ending.set(lease, this.clock() + milliseconds)),
+    };
+    this.held.set(lease, { undo, renewedAt: this.clock() });
+    this.timer ??= inBackground(() => setInterval(() => void this.tick().catch(ignore), TICK_MS).unref());
     return lease;
   }
 
-  async release(lease: Lease): Promise<void> {
-    if (this.held.delete(lease)) await after(lease.undo, (undo) => this.store.run(undo, ignore));
-  }
-
-  /** Also called before each decision, so that neither a stalled process nor a test's clock outruns the timer. */
-  renewIfDue(): void {
+  /**
+   * Renews up to `most` of the leases that are due, so that many do not stall requests, and all that are half-way to
+   * their expiry. It is also called before each decision, so that neither a stalled process nor a test's clock outruns it.
+   */
+  tend(most = RENEWALS_FOR_A_DECISION): void {
+    if (this.held.size === 0) return;
     const now = this.clock();
-    if (Math.abs(now - this.renewedAt) < RENEW_AFTER_MS) return;
-    this.renewedAt = now;
-    for (const lease of this.held) {
-      const renewed = after(lease.undo, (undo) => this.renew(undo));
-      lease.undo = renewed;
+    for (const [lease, endsAt] of this.ending) {
+      if (endsAt > now) break;
+      lease.release().catch(ignore);
+    }
+    let renewals = 0;
+    for (const [lease, held] of this.held) {
+      if (Math.abs(now - held.renewedAt) < (renewals++ < most ? RENEW_AFTER_MS : LEASE_MS / 2)) break;
+      this.held.delete(lease);
+      this.held.set(lease, held);
+      held.renewedAt = now;
+      const renewed = after(held.undo, (undo) => this.renew(undo));
+      held.undo = renewed;
       if (!(renewed instanceof Promise)) continue;
       renewed.then((undo) => {
-        if (lease.undo === renewed) lease.undo = undo;
+        if (held.undo === renewed) held.undo = undo;
       }, ignore);
     }
   }
 
   async close(): Promise<void> {
-    await Promise.all(Array.from(this.held, (lease) => this.release(lease)));
+    await Promise.all(Array.from(this.held.keys(), (lease) => lease.release()));
   }
 
   /** The new entry goes in before the old comes out, so the slot is never free. */
   private renew(undo: Operation): Maybe<Operation> {
     const checks = undo.checks.map((check) => ({ ...check, admittedAt: undefined }));
     const charge: Operation = { step: 'charge', checks, clients: undo.clients };
-    const renewed = this.store.run(charge, (_, outcome) => undoOf(charge, outcome, [...checks.keys()]));
-    void this.store.run(undo, ignore);
+    const renewed = after(this.store.run(charge), (result) => undoOf(charge, result, [...checks.keys()]));
+    Promise.resolve(this.store.run(undo)).catch(ignore);
     return renewed;
   }
 
   private async tick(): Promise<void> {
-    if (!this.isEmpty) return this.renewIfDue();
+    // At this pace, leases that all fall due at once are renewed in two thirds of the time that there is.
+    if (this.held.size > 0) return this.tend(Math.max(64, (1.5 * this.held.size * TICK_MS) / RENEW_AFTER_MS));
     clearInterval(this.timer);
     this.timer = undefined;
   }

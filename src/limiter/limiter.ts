@@ -1,96 +1,211 @@
-import * as v from 'valibot';
-import concurrency from '../algorithms/concurrency';
-import strikes from '../algorithms/strikes';
-import { show, WeirError } from '../base/errors';
-import { after, type Maybe, mapDistinct } from '../base/maybe';
-import type { Awaitable, Count, Duration } from '../policy/options';
-import { checkOf, type Rule } from '../policy/rule';
-import { optionsObject, validateArgument } from '../policy/validate';
-import * as is from '../policy/values';
-import { spellingOf } from '../stores/redis/keys';
-import { acquire, acquireOptions, maxWait } from './acquire';
-import type { Clients } from './clients';
-import type { Engine } from './engine';
-import { EVENTS } from './events';
+import { performance } from 'node:perf_hooks';
+import { inspect } from 'node:util';
+import { after, type Maybe, show, WeirError } from '../base';
+import {
+  type Awaitable,
+  type ClientFinder,
+  type Cost,
+  type Duration,
+  is,
+  type KeySchema,
+  type Operation,
+  Policy,
+  publishedSettings,
+  type RuleSet,
+  type Settings,
+  type Subject,
+  type UserFunction,
+  validateArgument,
+} from '../config';
+import { type Clock, chargedIndexes, openStorage, type Result, type Storage, systemClock, undoOf } from '../store';
+import { takeTurn, unlessHeldTooLong } from './acquire';
+import { Alerts } from './alerts';
+import * as schemas from './arguments';
+import { ban, listBans, pardon, recordEarnedBans, withBanChecks } from './bans';
+import { InternalDecision, type Issuer } from './decision';
+import { Events } from './events';
+import { noteLimits, operationsFor } from './last-seen';
+import { Leases } from './leases';
+import { clearOverride, setOverride, withOverrides } from './overrides';
+import type { Clients, Parts } from './parts';
+import { Resets } from './resets';
+import { refuseOnOtherStore } from './targets';
 import type * as api from './types';
-import type { Patience } from './waiting-room';
+import { type Attempt, type Patience, WaitingRoom } from './waiting-room';
 
-const ACQUIRE_DEFAULTS = v.parse(acquireOptions, {});
-const eventName = v.picklist(EVENTS, `use one of ${EVENTS.map(show).join(', ')}`);
-const scopeOptions = v.optional(optionsObject({ plan: v.optional(v.any()), method: v.optional(is.label) }));
-const wrapOptions = optionsObject({
-  key: v.optional(v.any(), 'all'),
-  cost: v.optional(is.orFunction(is.count)),
-  maxWait,
-});
-const targetEntries = { rule: v.optional(is.label), key: v.optional(v.any()) };
-const overrideTarget = optionsObject(targetEntries);
-const overrideOptions = optionsObject({ ...targetEntries, limit: is.count, for: v.optional(is.duration) });
+/** The stored format has 43 bits for a time, which reach past the year 2200. */
+const LATEST_TIME = 2 ** 43 - 2 ** 39;
+/** A `rules` function that has returned more kinds of rule than this is not published again. */
+const MOST_PUBLISHED_KINDS = 100;
+const NO_SCOPE: api.Scope = {};
 
-/** The public face of an engine: checks arguments, and turns keys into questions. */
-export class EngineLimiter implements api.Limiter {
+function checkedClock(clock: UserFunction): Clock {
+  return () => {
+    const now = clock();
+    if (typeof now === 'number' && now >= 0 && now < LATEST_TIME) return Math.floor(now);
+    throw new WeirError(
+      'WEIR_INVALID_RESULT',
+      `the \`clock\` function returned ${show(now)}: return epoch milliseconds.`,
+    );
+  };
+}
+
+const madeSoFar = new Map<string, number>();
+
+/**
+ * An unnamed limiter is the nth of its kind in this process. That keeps it apart from the others here, and joins it
+ * to its twin in each process that runs the same code.
+ */
+function nextName(stem: string): string {
+  const sequence = (madeSoFar.get(stem) ?? 0) + 1;
+  madeSoFar.set(stem, sequence);
+  return sequence === 1 ? stem : `${stem}.${sequence}`;
+}
+
+/** The limiter. Users see the methods of `Limiter`; adapters also use `operationFor`, `admit` and `decide`. */
+export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
   readonly name: string;
-  readonly #engine: Engine;
-  readonly #clients: Clients;
-  readonly #patience: Patience | undefined;
+  readonly shadow: boolean;
+  readonly clock: Clock;
+  readonly policy: Policy;
+  readonly storage: Storage;
+  readonly clients: Clients;
+  readonly events: Events;
+  readonly resets = new Resets();
+  private readonly waitingRoom: WaitingRoom;
+  private readonly patience: Patience | undefined;
+  /** Not every count can be marked with a ban, so each request looks for one. */
+  private readonly alwaysSeeksBans: boolean;
+  private readonly notesLimits: boolean;
+  private readonly stopWatching: (() => void) | undefined;
+  private leases: Leases | undefined = undefined;
+  private alerts: Alerts | undefined = undefined;
+  private refreshing: Promise<void> | undefined = undefined;
+  private publishedKinds = -1;
 
-  constructor(engine: Engine, clients: Clients) {
-    this.name = engine.name;
-    this.#engine = engine;
-    this.#clients = clients;
-    this.#patience = engine.settings.maxDelay > 0 ? { maxWaitMs: engine.settings.maxDelay } : undefined;
-  }
-
-  /** For this package's other entry points. */
-  get engine(): Engine {
-    return this.#engine;
+  constructor(
+    readonly settings: Settings,
+    keySchema: KeySchema,
+    clientsOf: (limiter: InternalLimiter) => Clients,
+  ) {
+    const { name, logger, maxDelay, kind, routes } = settings;
+    const userClock = settings.clock && checkedClock(settings.clock);
+    this.clock = userClock ?? systemClock;
+    this.shadow = settings.shadow ?? false;
+    this.policy = new Policy(settings, keySchema, this.clock);
+    this.name = name ?? nextName(this.policy.book.defaultName);
+    this.events = new Events(logger);
+    const { rules, rulesFunction, isComputed } = this.policy;
+    const onLateCharge = (operation: Operation, result: Result): void => void this.watchAlerts(operation, result);
+    this.storage = openStorage(settings, { name: this.name, rules, clock: userClock, onLateCharge });
+    this.waitingRoom = new WaitingRoom((onChange) => this.storage.control.watch(onChange));
+    this.patience = maxDelay > 0 ? { maxWaitMs: maxDelay } : undefined;
+    const isShared = this.storage.kind === 'redis';
+    this.alwaysSeeksBans = isShared && (routes !== undefined || rulesFunction !== undefined);
+    // `createLimiter` can call its functions with a key. Only an operator's tools need its notes.
+    const hasKeyFunction = rules.some((rule) => typeof rule.key[0] === 'function');
+    this.notesLimits = isComputed && (kind === 'middleware' || hasKeyFunction || (isShared && name !== undefined));
+    this.stopWatching = this.storage.health?.watch({
+      logger,
+      onDown: (error) => this.events.emit('storeDown', error),
+      onUp: (isWhole) => isWhole && this.events.emit('storeUp'),
+    });
+    this.publish();
+    this.clients = clientsOf(this);
   }
 
   get degraded(): boolean {
-    return this.#engine.backend.health?.isWhole === false;
+    return this.storage.health?.isWhole === false;
+  }
+
+  /** What to ask the store about a request, or undefined if it is exempt. */
+  operationFor<S extends Subject>(
+    subject: S,
+    find: ClientFinder<S>,
+    cost?: Cost,
+    plan?: string,
+  ): Maybe<Operation | undefined> {
+    return after(this.policy.rulesFor(subject, plan), (set) => {
+      const operation = set?.operation(subject, find, cost);
+      if (!operation || !(this.notesLimits || this.policy.rulesFunction) || plan !== undefined) return operation;
+      return after(operation, (known) => this.noteLimits(known, set as RuleSet, subject));
+    });
+  }
+
+  /** Decides a request for good: waits for quota if there is `patience`, and tells the listeners. */
+  admit(operation: Operation, patience?: Patience, attempt?: Attempt): Maybe<InternalDecision> {
+    const decision = this.decideInTurn(operation, patience, attempt);
+    return this.events.isHeard ? after(decision, (final) => this.announce(final)) : decision;
+  }
+
+  /** Asks the store once. */
+  decide(asked: Operation): Maybe<InternalDecision> {
+    const refreshing = this.storage.control.refresh();
+    if (refreshing === undefined) return this.decideNow(asked);
+    this.refreshing = refreshing;
+    return refreshing.then(() => this.decideNow(asked));
+  }
+
+  announce(decision: InternalDecision): InternalDecision {
+    const { outcome } = decision;
+    this.events.emit(outcome === 'unavailable' || outcome === 'denied' ? 'refused' : outcome, decision);
+    return decision;
+  }
+
+  amend(operation: Operation, waitingFor?: Operation): Maybe<Result> {
+    return after(this.storage.store.run(operation), (result) => {
+      if (operation.step === 'reset') this.resets.note(operation);
+      if (waitingFor) this.waitingRoom.wake(waitingFor);
+      return after(this.watchAlerts(operation, result), () => result);
+    });
   }
 
   // Not async, which would cost each decision on Redis three more turns of the promise queue.
-  consume(key: api.ClientKey, cost?: Count, scope?: api.Scope): Promise<api.Decision> {
+  consume(key: unknown, cost?: api.Costs, scope?: api.Scope): Promise<api.Decision> {
     try {
-      const units = cost === undefined ? undefined : (is.toCount(cost) ?? validateArgument(is.count, cost, 'cost'));
-      const question = this.#clients.question(key, units, scope && validateArgument(scopeOptions, scope, 'scope'));
-      if (question instanceof Promise) return question.then((ready) => this.#engine.admit(ready, this.#patience));
-      return Promise.resolve(this.#engine.admit(question, this.#patience));
+      const checkedScope = scope === undefined ? NO_SCOPE : validateArgument(schemas.scopeOptions, scope, 'scope');
+      const operation = this.operationOf(key, cost === undefined ? undefined : schemas.readCost(cost), checkedScope);
+      return Promise.resolve(after(operation, (known) => this.admit(known, this.patience)));
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  async peek(key: api.ClientKey, scope?: api.Scope): Promise<api.Decision> {
-    const readings = await this.#clients.readings(key, validateArgument(scopeOptions, scope, 'scope'));
-    const verdicts = await Promise.all(
-      readings.map(({ checks, clients }) => this.#engine.decide({ step: 'peek', checks, clients })),
-    );
+  async peek(key: unknown, given: api.Scope = NO_SCOPE): Promise<api.Decision> {
+    const scope = validateArgument(schemas.scopeOptions, given, 'scope');
+    const own = await this.clients.operation(key, 1, scope);
+    const operations = own ? [own] : await operationsFor(this, key as api.ClientKey, 1, scope);
+    const decisions = await Promise.all(operations.map((operation) => this.decide({ ...operation, step: 'peek' })));
     // Refused before allowed, and used before untouched.
-    return verdicts.sort(
+    return decisions.sort(
       (a, b) =>
         b.retryAfterMs - a.retryAfterMs || Math.sign(b.resetMs) - Math.sign(a.resetMs) || a.remaining - b.remaining,
     )[0];
   }
 
   async acquire(key: api.ClientKey, options?: api.AcquireOptions): Promise<api.Decision> {
-    const { cost, maxWait, signal } =
-      options === undefined ? ACQUIRE_DEFAULTS : validateArgument(acquireOptions, options, 'options');
-    return acquire(this.#engine, await this.#clients.question(key, cost, undefined), maxWait, signal);
+    const {
+      cost,
+      maxWait = Infinity,
+      signal,
+    } = options === undefined ? {} : validateArgument(schemas.acquireOptions, options, 'options');
+    return this.acquireWithin(key, cost, maxWait, signal);
   }
 
-  wrap<Args extends unknown[], Result, This>(
-    fn: (this: This, ...args: Args) => Awaitable<Result>,
+  wrap<Args extends unknown[], Returned, This>(
+    fn: (this: This, ...args: Args) => Awaitable<Returned>,
     options: api.WrapOptions<Args> = {},
-  ): (this: This, ...args: Args) => Promise<Result> {
+  ): (this: This, ...args: Args) => Promise<Returned> {
     validateArgument(is.userFunction, fn, 'fn');
-    const { key, cost, maxWait } = validateArgument(wrapOptions, options, 'options');
-    const [engine, clients] = [this.#engine, this.#clients];
+    const { key, cost, maxWait } = validateArgument(schemas.wrapOptions, options, 'options');
+    const acquire = (args: Args): Promise<api.Decision> =>
+      this.acquireWithin(
+        typeof key === 'function' ? key(...args) : key,
+        typeof cost === 'function' ? schemas.readCost(cost(...args)) : cost,
+        maxWait,
+      );
     return async function (...args) {
-      const units = typeof cost === 'function' ? validateArgument(is.count, cost(...args), 'cost') : cost;
-      const question = await clients.question(typeof key === 'function' ? key(...args) : key, units, undefined);
-      const decision = await acquire(engine, question, maxWait);
+      const decision = await acquire(args);
       try {
         return await fn.apply(this, args);
       } finally {
@@ -99,116 +214,174 @@ export class EngineLimiter implements api.Limiter {
     };
   }
 
-  async reset(key: api.ClientKey): Promise<void> {
-    // Requests in flight are still running, and keep their slots.
-    const quotas = this.#engine.policy.rules.filter((rule) => rule.algorithm !== concurrency);
-    await Promise.all([this.#amend(key, 'reset', undefined, quotas), this.#amend(key, 'ban', 0)]);
+  async reset(key: api.ClientKey, target: api.RuleTarget = {}): Promise<void> {
+    await pardon(this, key, validateArgument(schemas.ruleTarget, target, 'options').rule, true);
+    this.waitingRoom.wakeAll();
   }
 
   async resetAll(): Promise<void> {
-    this.#refuseOnOtherStore('`resetAll` needs `redis` to find every key');
-    await this.#engine.store.clear();
-    this.#engine.resets.noteAll();
-    this.#engine.waitingRoom.wakeAll();
+    refuseOnOtherStore(this, '`resetAll` needs `redis` to find every key');
+    await this.storage.store.clear();
+    this.resets.noteAll();
+    this.waitingRoom.wakeAll();
   }
 
-  async ban(key: api.ClientKey, duration: Duration): Promise<void> {
-    this.#refuseOnOtherStore('`ban` needs `redis` to reach other processes');
-    await this.#amend(key, 'ban', validateArgument(is.duration, duration, 'duration'));
+  async ban(key: api.ClientKey, duration: Duration, target: api.RuleTarget = {}): Promise<void> {
+    await ban(
+      this,
+      key,
+      validateArgument(is.duration, duration, 'duration'),
+      validateArgument(schemas.ruleTarget, target, 'options').rule,
+    );
+    this.waitingRoom.wakeAll();
   }
 
-  async unban(key: api.ClientKey): Promise<void> {
-    const strikeRules = this.#engine.policy.rules.filter((rule) => rule.algorithm === strikes);
-    await Promise.all([this.#amend(key, 'reset', undefined, strikeRules), this.#amend(key, 'ban', 0)]);
+  async unban(key: api.ClientKey, target: api.RuleTarget = {}): Promise<void> {
+    await pardon(this, key, validateArgument(schemas.ruleTarget, target, 'options').rule, false);
+    this.waitingRoom.wakeAll();
+  }
+
+  bans(): Promise<api.Ban[]> {
+    return listBans(this);
   }
 
   async override(options: api.OverrideOptions): Promise<void> {
-    const { limit, for: durationMs, ...target } = validateArgument(overrideOptions, options, 'options');
-    const { backend, clock, waitingRoom } = this.#engine;
-    const until = durationMs === undefined ? null : clock() + durationMs;
-    for (const { rule, client } of await this.#overrideTargets(target)) {
-      backend.overrides.makeRoom(client, clock());
-      await backend.sync?.write(rule, client, { rule, client, limit, until });
-      backend.overrides.set({ rule, client, limit, until });
-    }
-    waitingRoom.wakeAll();
+    const { limit, for: durationMs, ...target } = validateArgument(schemas.overrideOptions, options, 'options');
+    await setOverride(this, target, limit, durationMs);
   }
 
   async clearOverride(target: api.OverrideTarget = {}): Promise<void> {
-    const checked = validateArgument(overrideTarget, target, 'target');
-    const { backend, clock, waitingRoom } = this.#engine;
-    if (checked.rule !== undefined) await backend.sync?.load();
-    const isOverridden = backend.overrides.list(clock()).some(({ rule }) => rule === checked.rule);
-    for (const { rule, client } of await this.#overrideTargets(checked, isOverridden)) {
-      await backend.sync?.write(rule, client, undefined);
-      backend.overrides.delete(rule, client);
-    }
-    waitingRoom.wakeAll();
+    await clearOverride(this, validateArgument(schemas.overrideTarget, target, 'target'));
   }
 
   on<Event extends keyof api.LimiterEvents>(event: Event, listener: api.Listener<Event>): this {
-    validateArgument(eventName, event, 'event');
+    validateArgument(schemas.eventName, event, 'event');
     validateArgument(is.userFunction, listener, 'listener');
-    this.#engine.events.on(event, listener);
+    this.events.on(event, listener);
     return this;
   }
 
   off<Event extends keyof api.LimiterEvents>(event: Event, listener: api.Listener<Event>): this {
-    this.#engine.events.off(event, listener);
+    this.events.off(event, listener);
     return this;
   }
 
-  close(): Promise<void> {
-    return this.#engine.close();
+  async ready(): Promise<void> {
+    await this.storage.ping?.();
+    await this.storage.control.load();
   }
 
-  /** Runs a step on every count that the client may have, under any plan or method. */
-  async #amend(
-    key: api.ClientKey,
-    step: 'reset' | 'ban',
-    banMs?: number,
-    rules = this.#engine.policy.rules,
-  ): Promise<void> {
-    const { store, clock, resets, waitingRoom } = this.#engine;
-    await after(this.#idsUnder(rules, key), (ids) => {
-      const amendments = rules.flatMap((rule, index) => {
-        const checks = [{ ...checkOf(rule, rule.limit, 0, clock()), banMs }];
-        return ids[index].map((client) => {
-          const amendment = { step, checks, clients: [client] };
-          return store.run(amendment, () => step === 'reset' && resets.note(amendment));
-        });
-      });
-      return Promise.all(amendments);
+  async close(): Promise<void> {
+    const { store, control, close } = this.storage;
+    this.waitingRoom.close();
+    await this.refreshing;
+    await this.leases?.close();
+    await Promise.all([store.flush(), control.flush()]);
+    this.stopWatching?.();
+    await close();
+  }
+
+  /** The settings may hold a password, so a log gets none of them. */
+  toJSON(): object {
+    return { name: this.name };
+  }
+
+  [inspect.custom](): object {
+    return this.toJSON();
+  }
+
+  private operationOf(key: unknown, cost: Cost | undefined, scope: api.Scope): Maybe<Operation> {
+    return (
+      this.clients.operation(key, cost, scope) ??
+      operationsFor(this, key as api.ClientKey, cost, scope).then(([first]) => first)
+    );
+  }
+
+  private async acquireWithin(
+    key: unknown,
+    cost: Cost | undefined,
+    maxWaitMs: number,
+    signal?: AbortSignal,
+  ): Promise<api.Decision> {
+    const operation = await this.operationOf(key, cost, NO_SCOPE);
+    signal?.throwIfAborted();
+    const deadline = Date.now() + maxWaitMs;
+    const decision = await this.decideInTurn(operation, { maxWaitMs, signal: () => signal });
+    return takeTurn(this.announce(await unlessHeldTooLong(decision, deadline, maxWaitMs)), signal);
+  }
+
+  private decideInTurn(
+    operation: Operation,
+    patience: Patience | undefined,
+    attempt?: Attempt,
+  ): Maybe<InternalDecision> {
+    if (patience === undefined || this.shadow) return attempt ? attempt(operation) : this.decide(operation);
+    return this.waitingRoom.wait(operation, attempt ?? ((next) => this.decide(next)), patience);
+  }
+
+  private decideNow(asked: Operation): Maybe<InternalDecision> {
+    const { store, control, kind } = this.storage;
+    // Other stores hold no bans, so they have nothing to say of a client with no limit.
+    if (asked.checks.length === 0 || (kind === 'other' && asked.checks[0].rule.hidden))
+      return InternalDecision.unlimited(this, asked.clients[0]);
+    let operation = control.overrides.byClient.size > 0 ? withOverrides(this, asked) : asked;
+    if (this.alwaysSeeksBans || control.bansUntil.size > 0)
+      operation = withBanChecks(this, operation, this.alwaysSeeksBans);
+    this.leases?.tend();
+
+    const result = store.run(operation);
+    if (!(result instanceof Promise)) return this.read(operation, result);
+    const askedAt = this.events.isHeard && this.events.has('storeLatency') ? performance.now() : undefined;
+    return result.then((answer) => {
+      if (askedAt !== undefined && answer.fallback === undefined)
+        this.events.emit('storeLatency', performance.now() - askedAt);
+      return this.read(operation, answer);
     });
-    waitingRoom.wakeAll();
   }
 
-  /** For each rule, the ids that it may have stored the client under. */
-  #idsUnder(rules: Rule[], key: api.ClientKey): Maybe<string[][]> {
-    const settings = rules.map((rule) => rule.key);
-    return mapDistinct(settings, (setting) => this.#clients.ids(key, setting));
-  }
-
-  #refuseOnOtherStore(need: string): void {
-    if (this.#engine.settings.store)
-      throw new WeirError('WEIR_INVALID_ARGUMENT', `${need}, and this limiter has \`store\`.`);
-  }
-
-  /** With `mayBeGone`, the rule need not be one of ours: an override outlives a deploy that removes its rule. */
-  async #overrideTargets(
-    { rule: name, key }: api.OverrideTarget,
-    mayBeGone = false,
-  ): Promise<{ rule: string; client: string }[]> {
-    this.#refuseOnOtherStore('overrides need `redis` to reach other processes');
-    const { policy } = this.#engine;
-    const visible = policy.rules.filter((rule) => !rule.hidden);
-    const named = visible.filter((rule) => name === undefined || rule.name === name);
-    const rules = named.length === 0 && mayBeGone ? visible : named;
-    if (rules.length === 0) {
-      const known = [...new Set(visible.map((rule) => show(rule.name)))].join(', ');
-      throw new WeirError('WEIR_INVALID_ARGUMENT', `there is no rule ${show(name)}. Use one of ${known}.`);
+  private read(operation: Operation, result: Result): Maybe<InternalDecision> {
+    const decision = new InternalDecision(this, operation, result);
+    if (!decision.details.isCharged) {
+      if (operation.step === 'consume') recordEarnedBans(this, operation, result);
+      return decision;
     }
-    const clients = key === undefined ? [''] : new Set((await this.#idsUnder(rules, key)).flat());
-    return Array.from(clients, (client) => ({ rule: name ?? '', client: spellingOf(client) }));
+    let alerted: Maybe<unknown>;
+    for (const { algorithm, rule } of operation.checks) {
+      if (algorithm.kind === 'concurrency' && !decision.details.lease) this.holdSlots(decision);
+      if (rule.alerts) alerted ??= this.watchAlerts(operation, result) ?? false;
+    }
+    return alerted instanceof Promise ? alerted.then(() => decision) : decision;
+  }
+
+  private holdSlots({ details }: InternalDecision): void {
+    const { operation, result } = details;
+    const slots = chargedIndexes(operation, result).filter(
+      (index) => operation.checks[index].algorithm.kind === 'concurrency',
+    );
+    if (slots.length === 0) return;
+    this.leases ??= new Leases(this.storage.store, this.clock);
+    details.lease = this.leases.hold(undoOf(operation, result, slots), () => this.waitingRoom.wake(operation));
+  }
+
+  private watchAlerts(operation: Operation, result: Result): Maybe<unknown> {
+    if (!operation.checks.some(({ rule }) => rule.alerts || rule.hidden === 'alert')) return undefined;
+    this.alerts ??= new Alerts(this.name, this.storage.store, (threshold) => this.events.emit('threshold', threshold));
+    return this.alerts.watch(operation, result);
+  }
+
+  private noteLimits(operation: Operation, { plan }: RuleSet, { method }: Subject): Operation {
+    const { rulesFunction } = this.policy;
+    if (rulesFunction && rulesFunction.kindsRead <= MOST_PUBLISHED_KINDS) this.publish();
+    const functionScope = rulesFunction && (this.policy.methodRules(method) || undefined)?.functionScope;
+    if (this.notesLimits) noteLimits(this, operation, plan, functionScope);
+    return operation;
+  }
+
+  private publish(): void {
+    const { name, isCopy, redis } = this.settings;
+    const kinds = this.policy.rulesFunction?.kindsRead ?? 0;
+    if (kinds === this.publishedKinds || name === undefined || !redis || isCopy) return;
+    this.publishedKinds = kinds;
+    this.storage.control.publish(publishedSettings(this.settings, this.policy));
   }
 }

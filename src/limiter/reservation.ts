@@ -1,99 +1,88 @@
-import concurrency from '../algorithms/concurrency';
-import { after, ignore, type Maybe } from '../base/maybe';
-import type { Rule, RuleCheck } from '../policy/rule';
-import type { Question } from '../policy/rule-set';
-import type { Operation, Store } from '../stores/contract';
-import { amendmentOf } from '../stores/operations';
+import { after, type Maybe, show, WeirError } from '../base';
+import { type Cost, hasFixedCost, type Operation, type Rule, type RuleCheck } from '../config';
+import { amendmentOf, type Result } from '../store';
 import type { Resets } from './resets';
 
 /** The limiter, as a reservation needs it. */
 export interface Keeper {
-  readonly store: Store;
   readonly resets: Resets;
-  readonly waitingRoom: { wake(question: Question): void };
+  /** Runs a step other than `consume` and `peek`, and tells those who wait for the quota of `waitingFor`. */
+  amend(operation: Operation, waitingFor?: Operation): Maybe<Result>;
 }
 
 type CheckTest = (check: RuleCheck) => boolean;
 
+const isQuota: CheckTest = ({ rule }) => !rule.hidden && rule.algorithm.kind !== 'concurrency';
+const hasCostFunction: CheckTest = ({ rule }) => typeof rule.cost === 'function';
+
+export const measuresCost: CheckTest = (check) => isQuota(check) && (hasCostFunction(check) || check.cost !== 1);
+
 /** A true cost replaces the charges that measure something, rather than count requests: those of the first kind there is. */
-const MEASURES: CheckTest[] = [hasCostFunction, measuresCost, ({ rule }) => !rule.hasFixedCost];
+const MEASURES: CheckTest[] = [hasCostFunction, measuresCost, ({ rule }) => !hasFixedCost(rule)];
+
+/** The cost that each check is to be settled at, or undefined to leave it. It throws if a number is ambiguous. */
+export function settledCosts(checks: RuleCheck[], cost: Cost): (number | undefined)[] {
+  if (typeof cost === 'object')
+    return checks.map((check) =>
+      isQuota(check) && Object.hasOwn(cost, check.rule.name) ? cost[check.rule.name] : undefined,
+    );
+  const quotas = checks.filter(isQuota);
+  const measured = quotas.filter(MEASURES.find((test) => quotas.some(test)) ?? isQuota);
+  if (measured.every((check) => check.cost === measured[0].cost))
+    return checks.map((check) => (measured.includes(check) ? cost : undefined));
+  const reserved = measured.map((check) => `${show(check.rule.name)} ${check.cost}`).join(', ');
+  const advice = `Settle by name, such as settle({ ${show(measured[0].rule.name)}: ${cost} })`;
+  throw new WeirError(
+    'WEIR_INVALID_ARGUMENT',
+    `one cost cannot settle rules that reserved different amounts (${reserved}). ${advice}.`,
+  );
+}
 
 /** What one admitted request was charged, for as long as that can still be put right. */
 export class Reservation {
-  /** When each quota was charged. Undefined if it was not, or has since been settled or given back. */
-  private readonly open: (number | undefined)[];
-
-  /** `admittedAt` is one time for all the checks, or one for each that was charged. */
   constructor(
     private readonly keeper: Keeper,
-    private readonly question: Question,
-    admittedAt: number | (number | undefined)[],
+    private readonly operation: Operation,
+    /** When each check was charged. Undefined if it was not, or has since been settled or given back. */
+    private readonly open: (number | undefined)[],
     private readonly resetsSeen: number,
-  ) {
-    this.open = question.checks.map((check, index) => {
-      if (!isQuota(check)) return undefined;
-      return typeof admittedAt === 'number' ? admittedAt : admittedAt[index];
-    });
-  }
-
-  settle(cost: number): Maybe<unknown> {
-    const { checks } = this.question;
-    const measures = MEASURES.find((test) => checks.some((check) => isQuota(check) && test(check)));
-    return this.correct(measures ?? isQuota, cost);
-  }
+  ) {}
 
   /** Gives back all that has not been settled. */
   cancel(): Maybe<unknown> {
-    return this.correct(isQuota, 0);
+    return this.settle(this.operation.checks.map((check) => (isQuota(check) ? 0 : undefined)));
   }
 
-  /** Forgets all the client's usage under the rules that `applies` to. */
-  async reset(applies: (rule: Rule) => boolean): Promise<void> {
-    const { checks, clients } = this.question;
-    const reset: Operation = { step: 'reset', checks: [], clients: [] };
-    for (let index = 0; index < checks.length; index++) {
-      if (!isQuota(checks[index]) || !applies(checks[index].rule)) continue;
-      this.open[index] = undefined;
-      reset.checks.push(checks[index]);
-      reset.clients.push(clients[index]);
-    }
-    if (reset.checks.length === 0) return;
-    const { store, resets, waitingRoom } = this.keeper;
-    await store.run(reset, () => resets.note(reset));
-    waitingRoom.wake(this.question);
-  }
-
-  private correct(applies: CheckTest, cost: number): Maybe<unknown> {
-    const { store, resets, waitingRoom } = this.keeper;
-    const { checks, clients } = this.question;
+  settle(costs: (number | undefined)[]): Maybe<unknown> {
+    const { keeper, operation } = this;
     const refund: Operation = { step: 'refund', checks: [], clients: [] };
     const charge: Operation = { step: 'charge', checks: [], clients: [] };
-    for (let index = 0; index < checks.length; index++) {
-      const check = checks[index];
-      const chargedAt = this.open[index];
-      if (chargedAt === undefined || !applies(check)) continue;
+    for (const [index, check] of operation.checks.entries()) {
+      const [cost, chargedAt, client] = [costs[index], this.open[index], operation.clients[index]];
+      if (cost === undefined || chargedAt === undefined) continue;
       this.open[index] = undefined;
       const isRefund = cost < check.cost;
-      if (cost === check.cost || (isRefund && resets.since(this.resetsSeen, check.counter, clients[index]))) continue;
+      if (cost === check.cost || (isRefund && keeper.resets.since(this.resetsSeen, check.counter, client))) continue;
       const correction = isRefund ? refund : charge;
       correction.checks.push(amendmentOf(check, Math.abs(cost - check.cost), isRefund ? chargedAt : undefined));
-      correction.clients.push(clients[index]);
+      correction.clients.push(client);
     }
-    const refunded =
-      refund.checks.length > 0 && after(store.run(refund, ignore), () => waitingRoom.wake(this.question));
-    if (charge.checks.length === 0) return refunded;
-    return Promise.all([refunded, store.run(charge, ignore)]);
+    const refunded = refund.checks.length > 0 && keeper.amend(refund, operation);
+    return charge.checks.length === 0 ? refunded : Promise.all([refunded, keeper.amend(charge)]);
   }
-}
 
-function isQuota({ rule }: RuleCheck): boolean {
-  return !rule.hidden && rule.algorithm !== concurrency;
-}
-
-function hasCostFunction({ rule }: RuleCheck): boolean {
-  return rule.costOf !== undefined;
-}
-
-export function measuresCost(check: RuleCheck): boolean {
-  return isQuota(check) && (hasCostFunction(check) || check.cost !== 1);
+  /** Forgets all the client's usage under the rules that `applies` to, and lifts their lockouts. */
+  reset(applies: (rule: Rule) => boolean): Maybe<unknown> {
+    const { keeper, operation } = this;
+    const { checks, clients } = operation;
+    const isCleared = (index: number): boolean => isQuota(checks[index]) && applies(checks[index].rule);
+    const cleared = [...checks.keys()].filter(isCleared);
+    const lockouts = cleared.map((index) => index + 1).filter((index) => checks[index]?.lockout);
+    for (const index of cleared) this.open[index] = undefined;
+    const run = (step: 'reset' | 'unban', indexes: number[]): Maybe<unknown> =>
+      indexes.length > 0 &&
+      keeper.amend({ step, checks: indexes.map((i) => checks[i]), clients: indexes.map((i) => clients[i]) }, operation);
+    const lifted = run('unban', lockouts);
+    return after(run('reset', [...cleared, ...lockouts]), () => lifted);
+  }
 }

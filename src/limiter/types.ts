@@ -1,24 +1,40 @@
-import type { Awaitable, Count, Duration } from '../policy/options';
+import type { Awaitable, Count, Duration, IdObject } from '../config';
 
 /** A client as you know it: an address, a user id, a token, or the parts of an array key. */
-export type ClientKey = string | number | bigint | readonly (string | number | bigint)[];
+export type ClientKey = KeyPart | readonly KeyPart[];
+type KeyPart = string | number | bigint | IdObject;
+
+/** One cost for the request, or a cost for each rule that is named. */
+export type Costs = Count | Readonly<Record<string, Count>>;
 
 export interface RuleStatus {
   name: string;
   limit: number;
   /** Whole units left, never negative. */
   remaining: number;
+  /** Units that count now. It can pass the limit: under `soft`, or after `settle`. */
+  used: number;
+  /** How far `used` is past the limit (for a bucket, its burst), or 0. */
+  overage: number;
   /** Until this rule's quota is whole again. */
   resetMs: number;
 }
 
-/** `'shadow'` was admitted though a shadow rule objected. `'unavailable'` was refused under `onStoreError: 'deny'`. */
-export type DecisionOutcome = 'allowed' | 'shadow' | 'refused' | 'banned' | 'unavailable';
+/**
+ * `'shadow'` was admitted though a shadow rule objected. `'denied'` came from an address in `deny`. `'unavailable'` was
+ * refused under `onStoreError: 'deny'`.
+ */
+export type DecisionOutcome = 'allowed' | 'shadow' | 'refused' | 'banned' | 'denied' | 'unavailable';
 
-/** The answer for one request. The tightest rule is the one with least left, or on refusal the longest wait. */
+/**
+ * The answer for one request. The tightest rule is the one with least left, or on refusal the longest wait. If no rule
+ * applied, `rules` is empty, and `limit` and `remaining` are `Infinity`.
+ */
 export interface Decision {
   readonly allowed: boolean;
   readonly outcome: DecisionOutcome;
+  /** The limiter's name. */
+  readonly limiter: string;
   /** The client that the tightest rule counted. Credentials and long keys are hashed. */
   readonly key: string;
   /** The tightest rule's name. */
@@ -27,6 +43,8 @@ export interface Decision {
   readonly limit: number;
   /** Whole units that the tightest rule has left, never negative. */
   readonly remaining: number;
+  /** Units that count now under the tightest rule. It can pass the limit. */
+  readonly used: number;
   /** 0 if allowed; else the least wait after which the same request passes every rule; `Infinity` if it never can. */
   readonly retryAfterMs: number;
   /** Until the tightest rule's quota is whole again. */
@@ -39,21 +57,43 @@ export interface Decision {
   readonly violated: readonly string[];
   /** True if it was decided without the shared store. */
   readonly degraded: boolean;
-  /** States the true cost. More than was reserved is owed; less is given back. Only the first call counts. */
-  settle(cost: Count): Promise<void>;
+  /** States the true cost. More than was reserved is owed; less is given back. A rule is settled once. */
+  settle(cost: Costs): Promise<void>;
   /** Frees the request's concurrency slots. The middleware and `wrap` do so for you. */
   release(): Promise<void>;
+}
+
+/** A client's usage has reached one of a rule's `alerts`. */
+export interface Threshold {
+  limiter: string;
+  key: string;
+  rule: string;
+  share: number;
+  used: number;
+  limit: number;
+}
+
+export interface Ban {
+  key: string;
+  /** Epoch milliseconds. */
+  until: number;
+  /** Set for a lockout, and for a ban from one rule. */
+  rule?: string;
+  /** Whether `ban()` set it. If not, the client earned it. */
+  manual: boolean;
 }
 
 /** What `limiter.on` can listen to, and what the listener is given. */
 export interface LimiterEvents {
   allowed: [decision: Decision];
-  /** Over a limit, or under `onStoreError: 'deny'` with the store down. */
+  /** Over a limit, in `deny`, or under `onStoreError: 'deny'` with the store down. */
   refused: [decision: Decision];
   /** Admitted, though a shadow rule would have refused. */
   shadow: [decision: Decision];
   /** Refused because of a ban, the request that starts one too. */
   banned: [decision: Decision];
+  /** Once for each client, share and period, across all processes. */
+  threshold: [threshold: Threshold];
   storeDown: [error: Error];
   storeUp: [];
   /** How long the shared store took over one decision. */
@@ -64,7 +104,7 @@ export type Listener<Event extends keyof LimiterEvents> = (...args: LimiterEvent
 
 /** Which rules to look at, when there is no request to tell by. */
 export interface Scope {
-  /** Default: what the `plan` function says in `createLimiter`, and the first plan for a middleware's limiter. */
+  /** Default: what the `plan` function says in `createLimiter`, and for a middleware the client's last, or the first. */
   plan?: string;
   /** Default: for `peek` whichever method has least left, and otherwise the first that is listed. */
   method?: string;
@@ -72,7 +112,7 @@ export interface Scope {
 
 export interface AcquireOptions {
   /** Units to spend. Default: the `cost` option. */
-  cost?: Count;
+  cost?: Costs;
   /** The longest to wait: seconds, or text such as `'500ms'`. Default: as long as it takes. */
   maxWait?: Duration;
   /** Ends the wait, with the signal's reason. Default: none. */
@@ -83,9 +123,14 @@ export interface WrapOptions<Args extends unknown[]> {
   /** The client, or a function of the call's arguments. Default: one key for all calls. */
   key?: ClientKey | ((...args: Args) => ClientKey);
   /** Units that a call spends, or a function of its arguments. Default: the `cost` option. */
-  cost?: Count | ((...args: Args) => Count);
+  cost?: Costs | ((...args: Args) => Costs);
   /** The longest to wait: seconds, or text such as `'500ms'`. Default: as long as it takes. */
   maxWait?: Duration;
+}
+
+export interface RuleTarget {
+  /** A rule's name, so that user 7 is not organisation 7. Default: every rule. */
+  rule?: string;
 }
 
 export interface OverrideTarget {
@@ -102,15 +147,16 @@ export interface OverrideOptions extends OverrideTarget {
   for?: Duration;
 }
 
-export interface Limiter {
+/** `Request` is what a middleware's limiter takes in place of a key, to go by that request's own key and rules. */
+export interface Limiter<Request = never> {
   /** As given, or derived from the settings. */
   readonly name: string;
   /** True while any part of the shared store is down. */
   readonly degraded: boolean;
   /** Spends `cost` if every rule allows it. It resolves for a refusal too. */
-  consume(key: ClientKey, cost?: Count, scope?: Scope): Promise<Decision>;
+  consume(key: ClientKey | Request, cost?: Costs, scope?: Scope): Promise<Decision>;
   /** The state now, and whether a request of cost 1 would pass. It spends and creates nothing. */
-  peek(key: ClientKey, scope?: Scope): Promise<Decision>;
+  peek(key: ClientKey | Request, scope?: Scope): Promise<Decision>;
   /** Waits its turn until admitted, or throws `RateLimitExceeded`. */
   acquire(key: ClientKey, options?: AcquireOptions): Promise<Decision>;
   /** `fn`, with each call acquiring first. A concurrency slot is held until the call ends. */
@@ -119,13 +165,15 @@ export interface Limiter {
     options?: WrapOptions<Args>,
   ): (this: This, ...args: Args) => Promise<Result>;
   /** Forgets a client's usage, strikes and ban. */
-  reset(key: ClientKey): Promise<void>;
+  reset(key: ClientKey, target?: RuleTarget): Promise<void>;
   /** Forgets every client of this limiter, and of no other. */
   resetAll(): Promise<void>;
-  /** Refuses a client for `duration`: seconds, or text such as `'1h'`. */
-  ban(key: ClientKey, duration: Duration): Promise<void>;
-  /** Lifts a ban and forgets the client's strikes. Usage stays. */
-  unban(key: ClientKey): Promise<void>;
+  /** Refuses a client for `duration`: seconds, or text such as `'1h'`. It never shortens a ban. */
+  ban(key: ClientKey, duration: Duration, target?: RuleTarget): Promise<void>;
+  /** Lifts a ban or lockout, and forgets the client's strikes. Usage stays. */
+  unban(key: ClientKey, target?: RuleTarget): Promise<void>;
+  /** The bans and lockouts in force: up to 10,000, those that end last first. */
+  bans(): Promise<Ban[]>;
   /** Changes a limit in every process, within 2 seconds. Usage so far stays. */
   override(options: OverrideOptions): Promise<void>;
   /** Removes the override that was set with the same `rule` and `key`. */
@@ -133,6 +181,8 @@ export interface Limiter {
   /** A listener that throws or rejects harms no request. */
   on<Event extends keyof LimiterEvents>(event: Event, listener: Listener<Event>): this;
   off<Event extends keyof LimiterEvents>(event: Event, listener: Listener<Event>): this;
+  /** Resolves once the store has shown that it counts correctly. Rejects with `WEIR_STORE_UNAVAILABLE` and the cause. */
+  ready(): Promise<void>;
   /** Finishes what is on its way to the store, and closes what the limiter opened. Your own client stays open. */
   close(): Promise<void>;
 }

@@ -1,9 +1,6 @@
-import concurrency from '../algorithms/concurrency';
-import { after, type Maybe } from '../base/maybe';
-import type { Question } from '../policy/rule-set';
-import { onAbort } from './abort';
-import { later, pause } from './pause';
-import type { Verdict } from './verdict';
+import { after, later, type Maybe, onAbort, pause } from '../base';
+import type { Operation, RuleCheck } from '../config';
+import type { InternalDecision } from './decision';
 
 const MOST_IN_A_LINE = 10_000;
 const MOST_IN_ALL = 100_000;
@@ -16,13 +13,13 @@ export interface Patience {
   signal?(): AbortSignal | undefined;
 }
 
-export type Attempt = (question: Question) => Maybe<Verdict>;
+export type Attempt = (operation: Operation) => Maybe<InternalDecision>;
 
 interface Waiter {
-  question: Question;
+  operation: Operation;
   attempt: Attempt;
   deadline: number;
-  resolve(verdict: Verdict): void;
+  resolve(decision: InternalDecision): void;
   reject(error: unknown): void;
   /** Stops watching its deadline and its signal. */
   disarm(): void;
@@ -31,7 +28,7 @@ interface Waiter {
 interface Line {
   waiters: Set<Waiter>;
   /** The latest refusal, which is also the answer for those who leave before their turn. */
-  refusal: Verdict;
+  refusal: InternalDecision;
   refusedAt: number;
   /** Nobody in the line can be admitted before this. */
   opensAt: number;
@@ -41,34 +38,36 @@ interface Line {
   asking: Waiter | undefined;
 }
 
-function lineKey({ checks, clients }: Question): string {
+function lineKey({ checks, clients }: Operation): string {
   return JSON.stringify(checks.flatMap((check, i) => (check.rule.hidden ? [] : [check.counter, clients[i]])));
 }
 
-function isTooDear({ checks }: Question): boolean {
-  return checks.some(({ cost, capacity, shadow }) => cost > capacity && !shadow);
+function isTooDear({ checks }: Operation): boolean {
+  return checks.some(({ cost, capacity, shadow, soft }) => cost > capacity && !shadow && !soft);
 }
 
+const givesStrikes = (check: RuleCheck): boolean => check.banLengthsMs !== undefined;
+
 /** A refusal that the caller will wait out earns no strike. */
-function withPatience(question: Question, patienceMs: number): Question {
-  if (!question.checks.some((check) => check.algorithm.onRefusal)) return question;
+function withPatience(operation: Operation, patienceMs: number): Operation {
+  if (!operation.checks.some(givesStrikes)) return operation;
   const bounded = Math.min(Math.max(0, patienceMs), Number.MAX_SAFE_INTEGER);
   return {
-    ...question,
-    checks: question.checks.map((check) => (check.algorithm.onRefusal ? { ...check, patienceMs: bounded } : check)),
+    ...operation,
+    checks: operation.checks.map((check) => (givesStrikes(check) ? { ...check, patienceMs: bounded } : check)),
   };
 }
 
 /** How long until another attempt is worth making, or Infinity if none is. */
-function retryInMs(verdict: Verdict): number {
-  if (verdict.outcome === 'banned' || verdict.retryAfterMs === Infinity) return verdict.retryAfterMs;
-  const isForSlot = verdict.outcome === 'refused' && verdict.grounds.tightest.algorithm === concurrency;
-  return isForSlot ? SLOT_POLL_MS : verdict.retryAfterMs;
+function retryInMs(decision: InternalDecision): number {
+  if (decision.outcome === 'banned' || decision.retryAfterMs === Infinity) return decision.retryAfterMs;
+  const isForSlot = decision.outcome === 'refused' && decision.details.tightest?.algorithm.kind === 'concurrency';
+  return isForSlot ? SLOT_POLL_MS : decision.retryAfterMs;
 }
 
-function isWorthWaiting(verdict: Verdict, deadline: number): boolean {
-  const waitMs = retryInMs(verdict);
-  return !verdict.allowed && waitMs !== Infinity && Date.now() + waitMs <= deadline;
+function isWorthWaiting(decision: InternalDecision, deadline: number): boolean {
+  const waitMs = retryInMs(decision);
+  return !decision.allowed && waitMs !== Infinity && Date.now() + waitMs <= deadline;
 }
 
 /**
@@ -79,36 +78,39 @@ export class WaitingRoom {
   private readonly lines = new Map<string, Line>();
   private count = 0;
 
-  /** The verdict that admits the request, or the refusal that stood when it stopped waiting. */
-  wait(question: Question, attempt: Attempt, patience: Patience): Maybe<Verdict> {
-    const deadline = Date.now() + patience.maxWaitMs;
-    const line = this.lines.size > 0 ? this.lines.get(lineKey(question)) : undefined;
-    if (line && !isTooDear(question)) return this.join(line, question, attempt, deadline, patience);
+  /** `watchLimits` calls back when a limit changes, until the function that it returns is called. */
+  constructor(private readonly watchLimits: (onChange: () => void) => () => void) {}
 
-    return after(attempt(withPatience(question, patience.maxWaitMs)), (verdict) => {
-      if (!isWorthWaiting(verdict, deadline) || this.count >= MOST_IN_ALL) return verdict;
-      const key = lineKey(question);
+  /** The decision that admits the request, or the refusal that stood when it stopped waiting. */
+  wait(operation: Operation, attempt: Attempt, patience: Patience): Maybe<InternalDecision> {
+    const deadline = Date.now() + patience.maxWaitMs;
+    const line = this.lines.size > 0 ? this.lines.get(lineKey(operation)) : undefined;
+    if (line && !isTooDear(operation)) return this.join(line, operation, attempt, deadline, patience);
+
+    return after(attempt(withPatience(operation, patience.maxWaitMs)), (decision) => {
+      if (!isWorthWaiting(decision, deadline) || this.count >= MOST_IN_ALL) return decision;
+      const key = lineKey(operation);
       const formed = this.lines.get(key);
-      if (formed) return this.join(formed, question, attempt, deadline, patience);
-      const opensAt = Date.now() + retryInMs(verdict);
+      if (formed) return this.join(formed, operation, attempt, deadline, patience);
+      const opensAt = Date.now() + retryInMs(decision);
       const fresh: Line = {
         waiters: new Set(),
-        refusal: verdict,
+        refusal: decision,
         refusedAt: Date.now(),
         opensAt,
         alarm: new AbortController(),
         asking: undefined,
       };
       this.lines.set(key, fresh);
-      const answer = this.join(fresh, question, attempt, deadline, patience);
+      const answer = this.join(fresh, operation, attempt, deadline, patience);
       void this.serve(key, fresh);
       return answer;
     });
   }
 
-  /** Quota has come back early for this question's client. */
-  wake(question: Question): void {
-    if (this.lines.size > 0) this.lines.get(lineKey(question))?.alarm.abort();
+  /** Quota has come back early for this operation's client. */
+  wake(operation: Operation): void {
+    if (this.lines.size > 0) this.lines.get(lineKey(operation))?.alarm.abort();
   }
 
   wakeAll(): void {
@@ -119,7 +121,13 @@ export class WaitingRoom {
     for (const line of this.lines.values()) for (const waiter of line.waiters) this.dismiss(line, waiter);
   }
 
-  private join(line: Line, question: Question, attempt: Attempt, deadline: number, patience: Patience): Maybe<Verdict> {
+  private join(
+    line: Line,
+    operation: Operation,
+    attempt: Attempt,
+    deadline: number,
+    patience: Patience,
+  ): Maybe<InternalDecision> {
     const signal = patience.signal?.();
     const isFull = line.waiters.size >= MOST_IN_A_LINE || this.count >= MOST_IN_ALL;
     if (isFull || signal?.aborted || (deadline < line.opensAt && line.waiters.size > 0))
@@ -134,13 +142,14 @@ export class WaitingRoom {
         cancel?.();
         stopListening();
       };
-      const waiter: Waiter = { question, attempt, deadline, resolve, reject, disarm };
+      const waiter: Waiter = { operation, attempt, deadline, resolve, reject, disarm };
       line.waiters.add(waiter);
       this.count++;
     });
   }
 
   private async serve(key: string, line: Line): Promise<void> {
+    const stopWatching = this.watchLimits(() => line.alarm.abort());
     while (line.waiters.size > 0) {
       if (line.opensAt > Date.now()) await pause(line.opensAt - Date.now(), line.alarm.signal);
       if (line.alarm.signal.aborted) line.alarm = new AbortController();
@@ -156,13 +165,14 @@ export class WaitingRoom {
       line.asking = undefined;
     }
     this.lines.delete(key);
+    stopWatching();
   }
 
   private async ask(line: Line, first: Waiter): Promise<void> {
-    const verdict = await first.attempt(withPatience(first.question, first.deadline - Date.now()));
-    if (!verdict.allowed) Object.assign(line, { refusal: verdict, refusedAt: Date.now() });
-    if (isWorthWaiting(verdict, first.deadline) && line.waiters.has(first)) {
-      line.opensAt = Date.now() + retryInMs(verdict);
+    const decision = await first.attempt(withPatience(first.operation, first.deadline - Date.now()));
+    if (!decision.allowed) Object.assign(line, { refusal: decision, refusedAt: Date.now() });
+    if (isWorthWaiting(decision, first.deadline) && line.waiters.has(first)) {
+      line.opensAt = Date.now() + retryInMs(decision);
       // Deadlines mostly rise along the line. Any that this misses has its own timer.
       for (const waiter of line.waiters) {
         if (waiter === first) continue;
@@ -170,10 +180,10 @@ export class WaitingRoom {
         this.dismiss(line, waiter);
       }
     } else if (this.leave(line, first)) {
-      first.resolve(verdict);
+      first.resolve(decision);
     } else {
       // It left while the store was deciding.
-      await verdict.withdraw();
+      await decision.withdraw();
     }
   }
 

@@ -126,14 +126,13 @@ describe('function options', () => {
 });
 
 describe('a limiter made in a handler', () => {
-  test('is an error from the second request, even after an await', async () => {
+  test('is warned of once, even after an await, and fails no request', async () => {
     const client = await clientFor(async (req, res, next) => {
       await null;
       kit.middleware({ limit: 41 })(req, res, next);
     });
-    await client.get('/');
+    expect(await statuses(3, () => client.get('/'))).toEqual([200, 200, 200]);
     expect(kit.warnings).toEqual([expect.stringContaining('made while handling a request')]);
-    expect((await client.get('/')).body.code).toBe('WEIR_MADE_IN_HANDLER');
   });
 
   test('works if it is kept, or has a name', async () => {

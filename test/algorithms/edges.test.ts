@@ -3,8 +3,7 @@ import calendar from '../../src/algorithms/calendar';
 import concurrency from '../../src/algorithms/concurrency';
 import { productRemainder } from '../../src/algorithms/exact';
 import strikes from '../../src/algorithms/strikes';
-import { MemoryStore } from '../../src/stores/memory/memory-store';
-import { snapshot } from '../../src/stores/operations';
+import { MemoryStore, Tables } from '../../src/store/memory';
 import { START, testClock } from '../support/stores';
 
 // What only an outage, a clock that steps back or an exact instant brings about. Times are milliseconds from START.
@@ -16,12 +15,12 @@ function rule(algorithm, limit, more = {}) {
 /** One client under `rules`. A step returns the state of the last rule. */
 function timeline(...rules) {
   const clock = testClock();
-  const store = new MemoryStore(clock, 10);
+  const store = new MemoryStore(clock, new Tables(clock, 10));
   return (time, step, { admitted, ...more } = {}) => {
     clock.now = START + time;
     const admittedAt = admitted === undefined ? undefined : START + admitted;
     const checks = rules.map((each) => ({ ...each, admittedAt, ...more }));
-    return store.run({ step, checks, clients: checks.map(() => 'ann') }, snapshot).states[rules.length - 1];
+    return store.run({ step, checks, clients: checks.map(() => 'ann') }).states[rules.length - 1];
   };
 }
 
@@ -70,15 +69,15 @@ test('a slot that is reported late is freed by its holder, or lapses at its own 
 });
 
 test('a calendar period includes its first millisecond, and not its end', () => {
-  const at = timeline(rule(calendar, 1, { steps: [0, 2000, 5000, 9000].map((time) => START + time) }));
+  const at = timeline(rule(calendar, 1, { boundaries: [0, 2000, 5000, 9000].map((time) => START + time) }));
   at(2000, 'consume');
   expect([at(2000, 'peek').waitMs, at(4999, 'peek').waitMs, at(5000, 'peek').free]).toEqual([3000, 1, 1]);
 });
 
 describe('strikes', () => {
   const DAY = 86_400_000;
-  const refused = (after, steps) =>
-    timeline(rule(algorithms['fixed-window'], 0), rule(strikes, after, { cost: 0, steps }));
+  const refused = (after, banLengthsMs) =>
+    timeline(rule(algorithms['fixed-window'], 0), rule(strikes, after, { cost: 0, banLengthsMs }));
 
   test.each([
     [999, START + 5999],

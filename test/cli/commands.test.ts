@@ -118,7 +118,9 @@ describe('on Redis', () => {
     });
     const app = express().use(middleware, (_req, res) => res.end());
     for (let i = 0; i < 3; i++) await request(app).get('/?team=blue').auth('token', { type: 'bearer' }).expect(200);
-    await until(async () => (await server.admin.get(`${kit.prefix}:api:settings`)).includes('"computedLimits":[7]'));
+    await until(
+      async () => (await server.admin.scan(0, 'MATCH', `${kit.prefix}:api:client*`, 'COUNT', 10_000))[1].length,
+    );
     const decision = await json('inspect', 'api', '["token","blue"]', '--plan', 'PRO', '--method', 'get');
     expect(decision.rules).toMatchObject([
       { limit: 99, remaining: 96 },

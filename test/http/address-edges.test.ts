@@ -35,6 +35,6 @@ test.each([
   ['cloudfront-viewer-address', '2001:db8::1:443', '2001:db8::1/128'],
 ])('%s: %s is the client %s', (ipHeader, value, id) => {
   const finder = new AddressFinder({ ipHeader, trustProxy: 5, ipv6Subnet: 128 }, () => {});
-  const req = { headers: { [ipHeader]: value }, socket: { remoteAddress: '10.0.0.1' } };
-  expect(finder.find(req, false).id).toBe(id);
+  const exchange = { header: () => value, peer: '10.0.0.1' };
+  expect(finder.find(exchange, false).id).toBe(id);
 });

@@ -72,7 +72,6 @@ describe('whom to trust', () => {
     [{ trustProxy: 0 }, 2, '127.0.0.1'],
     [{ trustProxy: '2' }, undefined, '192.0.2.1'],
     [{ trustProxy: 9 }, undefined, '198.51.100.9'],
-    [{ trustProxy: ['10.0.0.0/8'] }, undefined, '127.0.0.1'],
     [{ trustProxy: ['127.0.0.1', '::ffff:10.0.0.0/104'] }, undefined, '192.0.2.1'],
     [{ key: 'x-forwarded-for' }, 3, '10.0.0.7'],
     [{ key: 'x-forwarded-for', trustProxy: 2 }, undefined, '192.0.2.1'],
@@ -84,6 +83,7 @@ describe('whom to trust', () => {
   test.each([
     [true, '192.0.2.1', 'choose their own address'],
     [undefined, '127.0.0.1', 'no proxy is trusted'],
+    ['10.0.0.0/8', '127.0.0.1', 'a request from 127.0.0.1'],
   ])('trust proxy %j lets no client choose its key, and warns once', async (trustProxy, key, words) => {
     const keyOf = await keyFinder({}, trustProxy);
     expect([await keyOf(CHAIN), await keyOf(`203.0.113.5, ${CHAIN}`)]).toEqual([key, key]);

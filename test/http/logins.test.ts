@@ -60,6 +60,8 @@ onEveryStore((kit) => {
       pending.end(() => {});
       await until(() => hold.held.length === 1);
       pending.abort();
+      await until(() => hold.held[0].res.destroyed);
+      hold.held[0].res.end();
       await until(async () => (await middleware.limiter.peek(ADDRESS)).rules[1].remaining === 9);
       expect(await middleware.limiter.peek(ADDRESS)).toMatchObject({ remaining: 2 });
     },

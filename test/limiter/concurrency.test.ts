@@ -20,7 +20,13 @@ onEveryStore((kit) => {
   test.each([
     ['finish', ({ held }) => held[0].res.end()],
     ['error', ({ held }) => held[0].next(new Error('no'))],
-    ['abort', ({ requests }) => requests[0].abort()],
+    [
+      'the abort of a stream',
+      ({ held, requests }) => {
+        held[0].res.flushHeaders();
+        requests[0].abort();
+      },
+    ],
   ])('a slot is freed on %s', async (_how, end) => {
     const running = await twoInFlight();
     const refusal = await running.client.get('/');
@@ -40,7 +46,7 @@ onEveryStore((kit) => {
     await until(async () => (await free()) === 2);
   });
 
-  test('pipelined requests free their slots when the connection closes', async () => {
+  test('pipelined requests free their slots 30 s after the connection closes', async () => {
     const middleware = kit.middleware({ concurrency: 3 });
     const hold = holder();
     const client = await clientFor(middleware, hold);
@@ -48,6 +54,9 @@ onEveryStore((kit) => {
     socket.write('GET / HTTP/1.1\r\nHost: localhost\r\n\r\n'.repeat(3));
     await until(() => hold.held.length === 3);
     socket.destroy();
+    await until(() => hold.held[0].res.destroyed);
+    expect(await middleware.limiter.peek('127.0.0.1')).toMatchObject({ remaining: 0 });
+    kit.clock.advance(30_000);
     await until(async () => (await middleware.limiter.peek('127.0.0.1')).remaining === 3, 3000);
   });
 

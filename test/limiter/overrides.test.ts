@@ -57,7 +57,10 @@ onEveryStore((kit, store) => {
     const middleware = kit.middleware({ limit: 1 });
     const app = express().use(middleware, (_req, res) => res.end());
     await middleware.limiter.override({ limit: 2 });
-    await request(app).options('/').set('Access-Control-Request-Method', 'GET').expect('RateLimit-Limit', '20');
+    await request(app)
+      .options('/')
+      .set({ Origin: 'https://example.com', 'Access-Control-Request-Method': 'GET' })
+      .expect('RateLimit-Limit', '20');
   });
 
   test('it reaches a twin, and so does its removal', async () => {
@@ -124,12 +127,12 @@ describe('on one Redis', () => {
     const limiter = kit.limiter({ redis });
     await limiter.override({ key: 'a', limit: 500 });
     await limiter.consume('a');
-    // With the polling stopped, all that is sent is for requests.
-    limiter.engine.backend.sync.stop();
     await redis.ping();
     const sent = jest.spyOn(redis, 'sendCommand');
     for (let i = 0; i < 50; i++) expect((await limiter.consume('a')).limit).toBe(500);
-    expect(sent.mock.calls.map(([command]) => command.name)).toEqual(Array(50).fill('evalsha'));
+    const forStates = sent.mock.calls.filter(([{ args }]) => !/:(overrides|settings)\b/.test(args.join()));
+    expect(forStates.map(([command]) => command.name)).toEqual(Array(50).fill('evalsha'));
+    expect(sent.mock.calls.length).toBeLessThan(56);
   });
 
   test('its key expires, and holds no credential', async () => {

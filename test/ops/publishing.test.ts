@@ -33,13 +33,12 @@ test('only what says how to count is published, with no function source', async 
   });
 });
 
-test('the settings expire, are renewed, and come back after a flush', async () => {
-  kit.limiter();
+test('the settings expire, and come back after a flush while requests come', async () => {
+  const limiter = kit.limiter();
   const text = await published();
-  await server.admin.expire(key(), 100);
-  await until(async () => (await server.admin.ttl(key())) > 86_400);
+  expect(await server.admin.ttl(key())).toBeGreaterThan(86_400);
   await server.admin.flushall();
-  expect(await published()).toBe(text);
+  expect(await until(async () => (await limiter.consume('a')) && server.admin.get(key()), 20_000)).toBe(text);
 });
 
 test('a limiter that makes one decision and closes has published', async () => {

@@ -2,8 +2,6 @@ import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { compileSteps } from '../../scripts/lua/compiler';
-import { minify } from '../../scripts/lua/minify';
-import { unroll } from '../../scripts/lua/unroll';
 import { useRedis } from '../support/stores';
 
 const server = useRedis();
@@ -54,32 +52,4 @@ test.each([
 ])('the build refuses `%s`', (body, problem) => {
   const source = `function one(): number { return 1; }\nexport function main(x: number): number { ${body} }`;
   expect(() => compile(source)).toThrow(problem);
-});
-
-describe('unrolling', () => {
-  const LUA = `local checks, states = {}, {}
-for j = 1, width do
-  states[j] = {}
-  local state = states[j]
-  state.used = 10 * j
-end
-local last = width - 1
-return states[last + 1].used + states[1].used
-`;
-
-  test.each([1, 2, 3])('for %i rules gives the same result with no tables', async (width) => {
-    const unrolled = unroll(LUA, width);
-    expect(unrolled).not.toContain('{');
-    expect(await server.admin.eval(unrolled, 0)).toBe(10 * width + 10);
-    expect(await server.admin.eval(`local width = ${width}\n${LUA}`, 0)).toBe(10 * width + 10);
-  });
-
-  test('refuses a use of the lists that it does not know', () => {
-    expect(() => unroll(`${LUA}save(states)\n`, 2)).toThrow('This cannot be unrolled: save(states)');
-  });
-});
-
-test('the build refuses a variable that has lost its declaration', () => {
-  expect(minify('local wait_1 = 2\nreturn wait_1 + 1')).toBe('local _0=2\nreturn _0+1');
-  expect(() => minify('local wait_1 = 2\nreturn wait_2')).toThrow('The script never declares wait_2.');
 });

@@ -1,12 +1,9 @@
-import type { Request, Response } from 'express';
 import onFinished from 'on-finished';
-import { show, WeirError } from '../../base/errors';
-import { warn, warnOnce } from '../../base/logger';
-import { after } from '../../base/maybe';
-import { AddressFinder } from '../../http/client-address';
-import { requestClientFinder } from '../../http/request-clients';
-import type { Awaitable } from '../../policy/options';
-import { DEFAULT_KEY } from '../../policy/rule-book';
+import { ExpressExchange, type Request, type Response } from '../../adapters';
+import { after, show, WeirError, warn, warnOnce } from '../../base';
+import type { Awaitable } from '../../config';
+import { DEFAULT_KEY } from '../../config';
+import { AddressFinder, requestClientFinder } from '../../http';
 import { type FullLimit, fullLimitReader, lowestLimit } from '../full-limit';
 import type { Outcome } from './conduct';
 import { Model, type Outlier } from './model';
@@ -73,7 +70,7 @@ export function learnedLimit(limit: FullLimit<Request>, options: LearnedLimitOpt
   }
 
   const limitOf = (req: Request): Awaitable<number> =>
-    after(findClient(key, req), (client) => {
+    after(findClient(key, new ExpressExchange(req, req.res as Response)), (client) => {
       watch(req, client);
       const isLowered = enforce && model.isOutlier(client, readClock());
       return after(fullLimitOf(req), (full) => (isLowered ? lowestLimit(full, min, DEFAULT_PARTS) : full));

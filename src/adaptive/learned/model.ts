@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { detach } from '../../base/text';
+import { detach } from '../../base';
 import { Conduct, type Outcome } from './conduct';
 import { type Finding, judge } from './judge';
 import { type Norm, normOf, stepTowards } from './norm';

@@ -1,9 +1,8 @@
 import * as v from 'valibot';
-import type { RateLimiterOptions } from '../../http/options';
-import { type HttpSettings, httpSchema } from '../../http/schema';
-import type { Count, Duration } from '../../policy/options';
-import { optionsObject, validate } from '../../policy/validate';
-import * as is from '../../policy/values';
+import type { RateLimiterOptions } from '../../adapters';
+import type { Count, Duration } from '../../config';
+import { is, optionsObject, validate } from '../../config';
+import { type HttpSettings, readHttpOptions } from '../../http';
 import type { Outlier } from './model';
 
 type Borrowed = keyof typeof borrowed;
@@ -49,5 +48,5 @@ type LearnedSettings = Omit<v.InferOutput<typeof schema>, Borrowed> & Pick<HttpS
 
 export function readOptions(options: LearnedLimitOptions): LearnedSettings {
   const { enforce, min, for: verdictMs, onOutlier, maxKeys, ...rest } = validate(schema, options);
-  return { ...validate(httpSchema, rest), enforce, min, for: verdictMs, onOutlier, maxKeys };
+  return { ...readHttpOptions(rest), enforce, min, for: verdictMs, onOutlier, maxKeys };
 }

@@ -1,8 +1,7 @@
 import * as v from 'valibot';
-import { after } from '../../base/maybe';
-import type { Awaitable, Count } from '../../policy/options';
-import { optionsObject, validate } from '../../policy/validate';
-import * as is from '../../policy/values';
+import { after } from '../../base';
+import type { Awaitable, Count } from '../../config';
+import { is, optionsObject, validate } from '../../config';
 import { type FullLimit, fullLimitReader, lowestLimit } from '../full-limit';
 import { watchLoop } from './loop-watch';
 import { type TargetDelayOption, targetDelay } from './target-delay';

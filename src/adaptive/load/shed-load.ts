@@ -1,11 +1,10 @@
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
 import * as v from 'valibot';
-import { asError } from '../../base/errors';
-import { adopt, type Maybe } from '../../base/maybe';
-import { beginRefusal, REDUCED_CAPACITY, sendExplanation } from '../../http/reply';
-import type { Awaitable } from '../../policy/options';
-import { optionsObject, validate } from '../../policy/validate';
-import * as is from '../../policy/values';
+import { NodeExchange, sendRefusal } from '../../adapters';
+import { adopt, asError, type Maybe } from '../../base';
+import type { Awaitable } from '../../config';
+import { is, optionsObject, validate } from '../../config';
+import { unavailable } from '../../http';
 import { watchLoop } from './loop-watch';
 import { PRIORITIES, type Priority } from './pressure';
 import { type TargetDelayOption, targetDelay } from './target-delay';
@@ -42,10 +41,7 @@ export function shedLoad(options: ShedLoadOptions = {}): RequestHandler {
 
   function answer(req: Request, res: Response, next: NextFunction, level: Priority): void {
     if (!watch.refuses(level)) next();
-    else if (!res.headersSent) {
-      beginRefusal(res, 503, RETRY_AFTER_SECONDS);
-      sendExplanation(req, res, MESSAGE, RETRY_AFTER_SECONDS, REDUCED_CAPACITY);
-    }
+    else if (!res.headersSent) sendRefusal(res, unavailable(new NodeExchange(req, res), MESSAGE, RETRY_AFTER_SECONDS));
   }
 
   return (req, res, next) => {

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import type { Duration } from '../../policy/options';
-import * as is from '../../policy/values';
+import type { Duration } from '../../config';
+import { is } from '../../config';
 
 export interface TargetDelayOption {
   /** The event-loop delay that counts as late: **seconds** as a number, or text, from 20 ms to 1 s. Default: `'50ms'`. */

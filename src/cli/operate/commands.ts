@@ -1,14 +1,9 @@
 import type { Command } from 'commander';
-import { describeLimiter } from '../../fleet/describe';
-import { topClients } from '../../fleet/ledger';
-import { RedisHistory } from '../../fleet/redis-history';
-import { highestUsage } from '../../fleet/usage';
-import type { EngineLimiter } from '../../limiter/limiter';
-import type { Scope } from '../../limiter/types';
-import { validateArgument } from '../../policy/validate';
-import * as is from '../../policy/values';
-import { shortDuration } from '../../policy/wording';
-import type { RedisStore } from '../../stores/redis/redis-store';
+import { shortDuration } from '../../base';
+import { is, validateArgument } from '../../config';
+import type { Inspection, Scope } from '../../limiter';
+import { describeLimiter, FleetHistory, highestUsage, topClients } from '../../ops';
+import type { SharedHistory } from '../../store';
 import { CliError, EXIT, formatNumber, note, print } from '../output';
 import { noAnswer, withFleet, withOperator } from './fleet';
 import { decisionView, listView, type TopReport, topView } from './views';
@@ -24,15 +19,15 @@ const DEFAULT_BAN = '1h';
 
 function list(_options: object, command: Command): Promise<void> {
   return withFleet(command, async (fleet) => {
-    const limiters = (await fleet.all()).map(({ engine }) => describeLimiter(engine));
+    const limiters = (await fleet.all()).map(describeLimiter);
     print(command, limiters, () => (limiters.length > 0 ? listView(limiters) : [`No limiters. ${fleet.hint}`]));
   });
 }
 
-async function topOf({ name, engine }: EngineLimiter, most: number): Promise<TopReport> {
-  const store = engine.backend.redis as RedisStore;
-  const usage = await highestUsage(engine, store, most);
-  return { limiter: name, usage, ...(await topClients(new RedisHistory(store), engine.clock(), most)) };
+async function topOf(limiter: Inspection, most: number): Promise<TopReport> {
+  const history = new FleetHistory(limiter.storage.control.history as SharedHistory);
+  const usage = await highestUsage(limiter, most);
+  return { limiter: limiter.name, usage, ...(await topClients(history, limiter.clock(), most)) };
 }
 
 function top(name: string | undefined, options: { count: string }, command: Command): Promise<void> {
@@ -52,18 +47,14 @@ function inspect(_name: string, key: string, scope: Scope, command: Command): Pr
     const decision = await operator.inspect(key, scope);
     if (decision.degraded) throw noAnswer();
     print(command, decision, () => decisionView(decision));
-    const { plans, rules } = describeLimiter(operator.limiter.engine);
-    if (plans.length > 1 && scope.plan === undefined) {
-      note(`this is under the plan ${plans[0]}. For ${plans.slice(1).join(' or ')}, add --plan.`);
-    }
-    if (rules.some(({ limit }) => limit === null)) {
-      note('the app computes a limit here. This shows the last that it worked out, for whichever client that was.');
-    }
+    const { plans } = describeLimiter(operator.limiter);
+    if (plans.length > 1 && scope.plan === undefined)
+      note(`this is under the client's last plan, or ${plans[0]} if that is not known. For another, add --plan.`);
   });
 }
 
 /** Reports a change that Redis has confirmed. The key is left out, since it may be a credential. */
-function done(command: Command, { name }: EngineLimiter, message: string): void {
+function done(command: Command, { name }: Inspection, message: string): void {
   print(command, { ok: true, limiter: name, action: command.name() }, () => [`${name}: ${message}.`]);
 }
 
@@ -137,7 +128,7 @@ export function addOperateCommands(program: Command): void {
     .option('-n, --count <count>', 'how many clients to show', '10')
     .action(top);
   onClient('inspect', 'show what a client has left, and spend nothing')
-    .option('--plan <plan>', "the client's plan (default: the first)")
+    .option('--plan <plan>', "the client's plan (default: its last, or the first)")
     .option('--method <method>', 'an HTTP method (default: the one with least left)')
     .action(inspect);
   onClient('reset', "forget a client's usage, strikes and ban").action(reset);

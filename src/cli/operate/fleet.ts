@@ -1,14 +1,12 @@
 import type { Command } from 'commander';
 import * as v from 'valibot';
-import { show, WeirError } from '../../base/errors';
-import { NotFound, nameMeant, Operator } from '../../fleet/operator';
-import { publishedNames, rebuildLimiter } from '../../fleet/published';
-import type { EngineLimiter } from '../../limiter/limiter';
-import { commonEntries } from '../../policy/schema';
-import { validate } from '../../policy/validate';
-import { type Link, shareLink } from '../../stores/redis/link';
+import { show, WeirError } from '../../base';
+import { commonEntries, validate } from '../../config';
+import type { Inspection } from '../../limiter';
+import { NotFound, nameMeant, Operator, Published } from '../../ops';
 import { CliError, EXIT, type GlobalOptions } from '../output';
-import { connect, PATIENCE_MS } from './connect';
+
+const PATIENCE_MS = 2000;
 
 const { redis, prefix } = commonEntries(v.never());
 const location = v.object({ redis, prefix });
@@ -17,37 +15,24 @@ export function noAnswer(): CliError {
   return new CliError('Redis did not answer.', EXIT.unavailable);
 }
 
-/** The limiters that have published their settings under one prefix. */
-class Fleet {
-  constructor(
-    private readonly link: Link,
-    readonly prefix: string,
-  ) {}
-
+/** The named limiters under one prefix, found by what an operator types. */
+class Fleet extends Published {
   get hint(): string {
     return `A limiter shows here once it has run with a \`name\` and the prefix ${show(this.prefix)}.`;
   }
 
-  async all(): Promise<EngineLimiter[]> {
-    const limiters = await Promise.all((await publishedNames(this.link, this.prefix)).map((name) => this.open(name)));
+  async all(): Promise<Inspection[]> {
+    const limiters = await Promise.all((await this.names()).map((name) => this.open(name)));
     return limiters.filter((limiter) => limiter !== undefined);
   }
 
-  async find(typed: string): Promise<EngineLimiter> {
+  async find(typed: string): Promise<Inspection> {
     const exact = await this.open(typed);
     if (exact) return exact;
-    const names = await publishedNames(this.link, this.prefix);
+    const names = await this.names();
     const meant = names.length > 0 && (await this.open(nameMeant(typed, names, 'limiter')));
     if (meant) return meant;
     throw new NotFound(`there is no limiter ${show(typed)}. ${this.hint}`);
-  }
-
-  private async open(name: string): Promise<EngineLimiter | undefined> {
-    const limiter = await rebuildLimiter(this.link, this.prefix, name);
-    const sync = limiter?.engine.backend.sync;
-    await sync?.load();
-    if (sync?.hasLoaded === false) throw noAnswer();
-    return limiter;
   }
 }
 
@@ -55,17 +40,21 @@ class Fleet {
 export async function withFleet(command: Command, work: (fleet: Fleet) => Promise<void>): Promise<void> {
   const given = command.optsWithGlobals<GlobalOptions>();
   if (!given.redis?.trim()) throw new CliError('say where Redis is, with --redis <url> or REDIS_URL.', EXIT.usage);
-  const { redis, prefix } = validate(location, given);
-  const client = await connect(redis as string);
-  const link = shareLink(client, prefix, PATIENCE_MS).value;
+  const { redis: url, prefix } = validate(location, given);
+  const fleet = new Fleet(url as string, prefix, PATIENCE_MS);
   try {
-    await work(new Fleet(link, prefix));
+    await work(fleet);
   } catch (error) {
     if (error instanceof NotFound) throw new CliError(error.message, EXIT.notFound);
-    throw link.health.isWhole || error instanceof WeirError ? error : noAnswer();
+    if (!(error instanceof WeirError && error.code === 'WEIR_STORE_UNAVAILABLE' && error.cause instanceof Error))
+      throw error;
+    // Not the whole URL, which may hold a password.
+    throw new CliError(
+      `cannot reach Redis at ${new URL(url as string).host}: ${error.cause.message}`,
+      EXIT.unavailable,
+    );
   } finally {
-    link.stop();
-    client.disconnect();
+    await fleet.close();
   }
 }
 

@@ -1,8 +1,7 @@
 import ms from 'ms';
-import type { LimiterReport, RuleReport, TopClients } from '../../fleet/reports';
-import type { Usage } from '../../fleet/usage';
-import type { Override } from '../../limiter/overrides';
-import type { Decision } from '../../limiter/types';
+import type { Decision } from '../../limiter';
+import type { LimiterReport, RuleReport, TopClients, Usage } from '../../ops';
+import type { Override } from '../../store';
 import { type Cell, formatNumber, table } from '../output';
 
 export interface TopReport extends TopClients {

@@ -1,9 +1,8 @@
 import { type Command, Option } from 'commander';
 import { type AlgorithmName, algorithms } from '../../algorithms';
-import { httpSchema } from '../../http/schema';
-import { validate } from '../../policy/validate';
-import * as is from '../../policy/values';
-import { plural } from '../../policy/wording';
+import { plural } from '../../base';
+import { is } from '../../config';
+import { readHttpOptions } from '../../http';
 import { readAs } from '../arguments';
 import { CliError, EXIT, note, print } from '../output';
 import { FORMATS } from './formats';
@@ -62,7 +61,7 @@ async function replay(logs: string[], options: ReplayOptions, command: Command):
   if (logs.length === 0 && process.stdin.isTTY)
     throw new CliError('name a log, or pipe one to standard input.', EXIT.usage);
 
-  const format = new LogFormat(validate(httpSchema, { ipv6Subnet: options.ipv6Subnet }).ipv6Subnet, options);
+  const format = new LogFormat(readHttpOptions({ ipv6Subnet: options.ipv6Subnet }).ipv6Subnet, options);
   const traffic = new Traffic();
   const progress = new Progress(process.stderr);
   try {

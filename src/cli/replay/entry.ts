@@ -1,4 +1,4 @@
-import { parseAddress } from '../../http/address';
+import { parseAddress } from '../../http';
 
 export const HOST_NAME = /^(?:[\w-]{1,63}\.){0,16}[a-z][\w-]{0,62}$/i;
 

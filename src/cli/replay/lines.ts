@@ -1,6 +1,6 @@
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { ignore } from '../../base/maybe';
+import { ignore } from '../../base';
 
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 /** More than any server logs for one request. A file with no line ends must not fill the memory. */

@@ -1,6 +1,5 @@
-import { ignore } from '../../base/maybe';
-import { PRIVATE_ADDRESSES } from '../../http/address-set';
-import { AddressFinder } from '../../http/client-address';
+import { ignore } from '../../base';
+import { AddressFinder, PRIVATE_ADDRESSES } from '../../http';
 import { addressesIn, type Entry, HOST_NAME } from './entry';
 import { type Format, NOT_A_REQUEST } from './formats';
 import { LineMatcher } from './line-matcher';

@@ -1,4 +1,4 @@
-import { perDuration } from '../../policy/wording';
+import { perDuration } from '../../base';
 import { formatNumber, table } from '../output';
 import type { FormatRead } from './log-format';
 import { WHOLE_SHARE } from './suggest';

@@ -1,4 +1,4 @@
-import { MAX_COUNT } from '../../policy/values';
+import { MAX_COUNT } from '../../config';
 import type { Timeline } from './traffic';
 import type { Trial } from './trial';
 

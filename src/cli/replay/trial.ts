@@ -1,8 +1,7 @@
 import type { AlgorithmName } from '../../algorithms';
-import { runStep } from '../../algorithms/steps';
-import { checkOf, type Rule, resolveRule } from '../../policy/rule';
-import { DEFAULT_KEY } from '../../policy/rule-book';
-import { emptyState } from '../../stores/operations';
+import { runStep } from '../../algorithms';
+import { checkOf, DEFAULT_KEY, type Rule, resolveRules } from '../../config';
+import { emptyState } from '../../store';
 import type { Timeline } from './traffic';
 
 /** An algorithm and a window, on which to try limits. */
@@ -13,7 +12,7 @@ export class Trial {
     readonly algorithm: AlgorithmName,
     windowMs: number,
   ) {
-    this.rule = resolveRule({ algorithm, window: windowMs }, { key: DEFAULT_KEY }, '');
+    [this.rule] = resolveRules([{ algorithm, window: windowMs }], { key: DEFAULT_KEY }, '');
   }
 
   /** How many of a client's requests `limit` refuses. It stops counting once there are `enough`. */

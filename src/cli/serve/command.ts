@@ -2,9 +2,8 @@ import { once } from 'node:events';
 import type { Server } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import type { Command } from 'commander';
-import { httpSchema } from '../../http/schema';
-import { validate } from '../../policy/validate';
-import * as is from '../../policy/values';
+import { is } from '../../config';
+import { readHttpOptions } from '../../http';
 import { readAs } from '../arguments';
 import { CliError, type GlobalOptions, note, print, reasonFor } from '../output';
 import { loadConfig } from './config';
@@ -28,7 +27,7 @@ function storeOptionsFrom(source: 'cli' | 'env', command: Command): Options {
     (option) => command.getOptionValueSourceWithGlobals(option) === source && (source === 'cli' || globals[option]),
   );
   const options = Object.fromEntries(given.map((option) => [option, globals[option]]));
-  validate(httpSchema, options);
+  readHttpOptions(options);
   return options;
 }
 

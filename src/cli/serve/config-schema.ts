@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { httpSchema } from '../../http/schema';
-import { conflict, optionsObject, plainObject, validate } from '../../policy/validate';
+import { conflict, optionsObject, plainObject, validate } from '../../config';
+import { readHttpOptions } from '../../http';
 
 /** The middleware's options, as the file has them. */
 export type Options = Record<string, unknown>;
@@ -52,10 +52,10 @@ function checkNames(input: unknown, known: string[]): Options {
 }
 
 function checkValues(options: Options): void {
-  const { rules, methods, message } = validate(httpSchema, options);
+  const { rules, methods, message } = readHttpOptions(options);
   const lists = Object.entries(methods ?? {}).map(([method, list]) => ({ path: `methods.${method}`, list }));
   for (const { path, list } of [{ path: 'rules', list: rules }, ...lists]) {
-    const index = (list || []).findIndex((rule) => rule.concurrency !== undefined);
+    const index = (Array.isArray(list) ? list : []).findIndex((rule) => rule.concurrency !== undefined);
     if (index >= 0) throw unusable(`${path}[${index}].`, 'concurrency');
   }
   if (Buffer.byteLength(JSON.stringify(message ?? '')) > LONGEST_MESSAGE)

@@ -1,11 +1,9 @@
 import { readFileSync } from 'node:fs';
 import * as v from 'valibot';
-import { show, WeirError } from '../../base/errors';
-import { httpSchema } from '../../http/schema';
-import { systemClock } from '../../limiter/backend';
-import { boundedId } from '../../policy/client-id';
-import { Policy } from '../../policy/policy';
-import { conflict, plainObject, validate } from '../../policy/validate';
+import { show, WeirError } from '../../base';
+import { boundedId, conflict, Policy, plainObject, validate } from '../../config';
+import { readHttpOptions } from '../../http';
+import { systemClock } from '../../store';
 import { CliError, EXIT, reasonFor } from '../output';
 import { type Options, OWN_OPTIONS, readPathOptions, readTopLevel } from './config-schema';
 import { JsonTextError, parseJson } from './json-text';
@@ -52,9 +50,9 @@ function hasLimits(options: Options): boolean {
 }
 
 function sectionOf(prefix: string[], options: Options): Section {
-  const settings = validate(httpSchema, options);
+  const settings = readHttpOptions(options);
   // Options that conflict show only once they are rules, and the error should name this section.
-  new Policy(settings, systemClock);
+  new Policy(settings, v.never(), systemClock);
   if (prefix.length === 0 || limitsAllMethods(options)) return { prefix, options };
   const listed = Object.keys(settings.methods ?? {});
   return { prefix, options, methods: listed.includes('GET') ? [...listed, 'HEAD'] : listed };

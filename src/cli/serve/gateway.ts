@@ -1,8 +1,7 @@
 import { type IncomingMessage, METHODS, type ServerResponse } from 'node:http';
-import type { Request, Response } from 'express';
-import { type Logger, warnOnce } from '../../base/logger';
-import type { RateLimiterMiddleware } from '../../http/options';
-import { rateLimiter } from '../../http/rate-limiter';
+import { NodeExchange, writeAnswer } from '../../adapters';
+import { ignore, type Logger, warnOnce } from '../../base';
+import { Gate, readHttpOptions } from '../../http';
 import type { Section } from './config';
 import { mayBeUnder, readPath } from './paths';
 
@@ -10,7 +9,7 @@ import { mayBeUnder, readPath } from './paths';
 const STAND_IN_METHOD = 'UNSUBSCRIBE';
 
 interface Route extends Section {
-  middleware: RateLimiterMiddleware;
+  gate: Gate;
 }
 
 /** The last, since a proxy that adds to a header puts its own value after the client's. */
@@ -27,34 +26,37 @@ export class Gateway {
   constructor(sections: Section[], logger: Logger) {
     this.warn = warnOnce(logger);
     this.routes = sections
-      .map((section) => ({ ...section, middleware: rateLimiter({ ...section.options, logger }) }))
+      .map((section) => ({
+        ...section,
+        gate: new Gate(readHttpOptions({ ...section.options, logger }), () => undefined),
+      }))
       .sort((one, other) => other.prefix.length - one.prefix.length);
   }
 
-  get degraded(): boolean {
-    return this.routes.some(({ middleware }) => middleware.limiter.degraded);
+  /** It asks the store, since a limiter with no traffic would not know of an outage. */
+  async isDegraded(): Promise<boolean> {
+    const limiters = this.routes.map(({ gate }) => gate.limiter);
+    await limiters[limiters.length - 1].storage.ping?.().catch(ignore);
+    return limiters.some((limiter) => limiter.degraded);
   }
 
-  /** Answers a refusal itself. Calls `done` if the request may pass, or with an error. */
-  check(req: IncomingMessage, res: ServerResponse, done: (error?: unknown) => void): void {
+  /** Answers a refusal itself. It resolves to whether the request may pass. */
+  async check(req: IncomingMessage, res: ServerResponse): Promise<boolean> {
     const method = (forwarded(req, 'x-forwarded-method') ?? req.method ?? '').toUpperCase();
     req.method = METHODS.includes(method) ? method : STAND_IN_METHOD;
     const target = forwarded(req, 'x-forwarded-uri');
     if (target === undefined && this.routes.length > 1)
       this.warn('a check came with no X-Forwarded-Uri, so `paths` could not apply to it. Have the proxy set it.');
 
-    const waiting = this.routesFor(req.method, target ?? '/');
-    const next = (error?: unknown): void => {
-      const route = waiting.shift();
-      if (error || !route) done(error);
-      // With `trustProxy` set and no function options, the middleware needs nothing that Express adds to these.
-      else route.middleware(req as Request, res as Response, next);
-    };
-    next();
+    for (const { gate } of this.routesFor(req.method, target ?? '/')) {
+      const answer = await gate.enter(new NodeExchange(req, res, req.method, target ?? '/'));
+      if (!(await writeAnswer(req, res, answer))) return false;
+    }
+    return true;
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.routes.map(({ middleware }) => middleware.limiter.close()));
+    await Promise.all(this.routes.map(({ gate }) => gate.limiter.close()));
   }
 
   /** One route for a plain path. One that servers read in different ways takes every route that it could mean. */

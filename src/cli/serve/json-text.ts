@@ -1,5 +1,5 @@
 import { type ParseError, parse, printParseErrorCode, visit } from 'jsonc-parser';
-import { show } from '../../base/errors';
+import { show } from '../../base';
 
 const SYNTAX = { allowTrailingComma: true };
 const LONGEST_QUOTE = 30;

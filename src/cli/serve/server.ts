@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { type Logger, warn } from '../../base/logger';
-import { beginRefusal, sendBody, sendExplanation } from '../../http/reply';
+import { sendBody, sendRefusal } from '../../adapters';
+import { type Logger, warn } from '../../base';
+import { failure, jsonBody } from '../../http';
 import { packRefusals } from './auth-request';
 import type { Gateway } from './gateway';
 
@@ -12,20 +13,16 @@ const KEEP_ALIVE_MS = 125_000;
 const SHUTDOWN_GRACE_MS = 5000;
 const IDLE_SWEEP_MS = 50;
 
-function fail(req: IncomingMessage, res: ServerResponse, status: number, message: string): void {
-  beginRefusal(res, status);
-  sendExplanation(req, res, message);
-}
-
 export function createGatewayServer(gateway: Gateway, logger: Logger): Server {
-  const check = (req: IncomingMessage, res: ServerResponse): void =>
-    gateway.check(req, res, (error) => {
-      if (!error) return void res.end();
-      const { status, message } = error as Error & { status?: number };
-      if (status !== undefined) return fail(req, res, status, message);
-      warn(logger, `a check failed: ${message}`);
-      fail(req, res, 500, 'The rate limit could not be checked.');
-    });
+  const check = (req: IncomingMessage, res: ServerResponse): Promise<unknown> =>
+    gateway.check(req, res).then(
+      (passes) => passes && res.end(),
+      ({ status, message }: Error & { status?: number }) => {
+        if (status !== undefined) return sendRefusal(res, failure(status, message));
+        warn(logger, `a check failed: ${message}`);
+        return sendRefusal(res, failure(500, 'The rate limit could not be checked.'));
+      },
+    );
 
   return createServer({ maxHeaderSize: MOST_HEADER_BYTES, keepAliveTimeout: KEEP_ALIVE_MS }, (req, res) => {
     res.setHeader('Cache-Control', 'no-store');
@@ -36,9 +33,9 @@ export function createGatewayServer(gateway: Gateway, logger: Logger): Server {
         packRefusals(res);
         return check(req, res);
       case '/healthz':
-        return sendBody(res, 'application/json', JSON.stringify({ status: 'ok', degraded: gateway.degraded }));
+        return gateway.isDegraded().then((degraded) => sendBody(res, jsonBody({ status: 'ok', degraded })));
       default:
-        return fail(req, res, 404, 'Ask /check, /auth-request or /healthz.');
+        return sendRefusal(res, failure(404, 'Ask /check, /auth-request or /healthz.'));
     }
   });
 }

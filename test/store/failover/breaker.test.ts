@@ -1,17 +1,14 @@
-import { performance } from 'node:perf_hooks';
-import { Breaker } from '../../../src/stores/breaker';
-import { Health } from '../../../src/stores/health';
-import { Watchdog } from '../../../src/stores/watchdog';
+import { Breaker, Health, Watchdog } from '../../../src/store/failover';
 
 // These two keep clear of a user's fake timers, so here the modules that they use are pointed at the fake ones.
 jest.mock('node:timers', () => ({
-  setInterval: (tick, ms) => setInterval(tick, ms),
-  clearInterval: (timer) => clearInterval(timer),
+  setTimeout: (tick, ms) => setTimeout(tick, ms),
+  clearTimeout: (timer) => clearTimeout(timer),
 }));
 jest.mock('node:timers/promises', () => ({
   setTimeout: (ms, value) => new Promise((resolve) => setTimeout(resolve, ms, value)),
 }));
-jest.mock('node:perf_hooks', () => ({ performance: { now: () => Date.now(), nodeTiming: { idleTime: 0 } } }));
+jest.mock('node:perf_hooks', () => ({ performance: { now: () => Date.now() } }));
 
 beforeEach(() => jest.useFakeTimers());
 afterEach(() => jest.useRealTimers());
@@ -20,18 +17,16 @@ describe('a tripped breaker', () => {
   function tripped(probe) {
     const health = new Health('Redis');
     const onStall = jest.fn();
-    const breaker = new Breaker({ health, timeoutMs: 100, probe, onStall });
+    const breaker = new Breaker({ health, watchdog: new Watchdog(100), prepare: async () => {}, probe, onStall });
     breaker.trip(new Error('down'));
     return { breaker, health, onStall };
   }
 
   test.each([
-    [100, true],
+    [99, true],
     [101, false],
   ])('takes an answer after %i ms, of 100 allowed, for a recovery: %s', async (waitedMs, isWhole) => {
-    const { health } = tripped(async () => {
-      performance.nodeTiming.idleTime += waitedMs;
-    });
+    const { health } = tripped(() => new Promise((resolve) => setTimeout(resolve, waitedMs)));
     await jest.advanceTimersByTimeAsync(1000);
     expect(health.isWhole).toBe(isWhole);
   });
@@ -53,21 +48,35 @@ describe('a tripped breaker', () => {
 });
 
 describe('the watchdog', () => {
-  test('times each call from its own start', () => {
+  const silent = (watchdog) => {
+    const onTimeout = jest.fn();
+    watchdog.within(new Promise(() => {})).catch(onTimeout);
+    return onTimeout;
+  };
+
+  test('times each call from its own start', async () => {
     const watchdog = new Watchdog(100);
-    const [first, second] = [jest.fn(), jest.fn()];
-    watchdog.watch(first);
-    jest.advanceTimersByTime(70);
-    watchdog.watch(second);
-    jest.advanceTimersByTime(20);
-    expect([first.mock.lastCall, second.mock.lastCall]).toEqual([[90], [20]]);
+    const first = silent(watchdog);
+    await jest.advanceTimersByTimeAsync(70);
+    const second = silent(watchdog);
+    const timedOutAfter = async (ms) => {
+      await jest.advanceTimersByTimeAsync(ms);
+      return [first, second].map((each) => each.mock.calls.length);
+    };
+    expect([await timedOutAfter(29), await timedOutAfter(1), await timedOutAfter(69), await timedOutAfter(1)]).toEqual([
+      [0, 0],
+      [1, 0],
+      [1, 0],
+      [1, 1],
+    ]);
   });
 
-  test('counts a blocked event loop as a quarter of the timeout', () => {
-    const watcher = jest.fn();
-    new Watchdog(100).watch(watcher);
+  test('does not count the time for which the event loop was blocked', async () => {
+    const onTimeout = silent(new Watchdog(100));
     jest.setSystemTime(Date.now() + 5000);
-    jest.advanceTimersByTime(10);
-    expect(watcher.mock.calls).toEqual([[25]]);
+    await jest.advanceTimersByTimeAsync(99);
+    expect(onTimeout).not.toHaveBeenCalled();
+    await jest.advanceTimersByTimeAsync(1);
+    expect(onTimeout).toHaveBeenCalledWith(new Error('no answer in 100 ms'));
   });
 });

@@ -1,33 +1,41 @@
 import { algorithms } from '../../../src/algorithms';
-import { FailoverStore } from '../../../src/stores/failover';
-import { Health } from '../../../src/stores/health';
-import { MemoryStore } from '../../../src/stores/memory/memory-store';
-import { snapshot } from '../../../src/stores/operations';
+import { NoAnswer } from '../../../src/store';
+import { FailoverStore, Health } from '../../../src/store/failover';
+import { MemoryStore, Tables } from '../../../src/store/memory';
 import { START } from '../../support/stores';
 
-const CHECK = { algorithm: algorithms['fixed-window'], counter: 'c', limit: 5, capacity: 5, windowMs: 1000, cost: 1 };
+const CHECK = {
+  rule: {},
+  algorithm: algorithms['fixed-window'],
+  counter: 'c',
+  limit: 5,
+  capacity: 5,
+  windowMs: 1000,
+  cost: 1,
+};
 const operation = (step) => ({ step, checks: [CHECK], clients: ['ann'] });
 
 beforeEach(() => jest.useFakeTimers({ now: START }));
 afterEach(() => jest.useRealTimers());
 
-/** A failover store over one that, as the contract asks, still delivers a change that it has rejected. */
+/** A failover store over one that, while it is silent, runs what it is sent and says so only later. */
 function setUp(aheadMs = 0) {
-  const counts = new MemoryStore(() => Date.now() + aheadMs, 10);
+  const clock = () => Date.now() + aheadMs;
+  const counts = new MemoryStore(clock, new Tables(clock, 10));
   const health = new Health('Redis');
   const shared = {
-    health,
     isSilent: false,
     isUp: () => health.isWhole,
-    submit(asked, caller) {
-      if (!shared.isSilent) return counts.run(asked, (_, outcome) => caller.resolve(outcome));
-      if (asked.step !== 'consume') counts.run(asked, snapshot);
-      caller.reject(new Error('no answer'));
+    groupsOf() {},
+    async run(asked) {
+      const result = counts.run(asked);
+      if (!shared.isSilent) return result;
+      shared.isSilent = false;
+      throw new NoAnswer(new Error('no answer'), Promise.resolve(result));
     },
   };
-  const quiet = { logger: { warn() {} }, onDown() {}, onUp() {} };
-  const store = new FailoverStore(shared, { onStoreError: 'local', maxKeys: 10, ...quiet });
-  return { shared, health, store, run: (step) => store.run(operation(step), snapshot) };
+  const store = new FailoverStore(shared, health, { onStoreError: 'local', maxKeys: 10, onLateCharge() {} });
+  return { shared, health, store, run: (step) => store.run(operation(step)) };
 }
 
 test.each([-60_000, 60_000])('an outage keeps the time of a store whose clock is %i ms ahead', async (aheadMs) => {
@@ -52,26 +60,14 @@ test.each(['consume', 'charge'])('a %s that goes unanswered is counted once', as
   const { shared, run } = setUp();
   shared.isSilent = true;
   expect(await run(step)).toMatchObject({ fallback: 'local' });
-  shared.isSilent = false;
+  await run('peek');
   expect((await run('peek')).states[0].used).toBe(1);
 });
 
-test.each([false, true])("a reader's error goes to its own caller (the store is silent: %s)", async (isSilent) => {
-  const { shared, store, run } = setUp();
-  shared.isSilent = isSilent;
-  const failing = store.run(operation('consume'), () => {
-    throw new Error('a broken clock');
-  });
-  const next = run('consume');
-  await expect(failing).rejects.toThrow('a broken clock');
-  expect((await next).states[0].used).toBe(2);
-});
-
-test('a consume that is given up twice is decided once', async () => {
+test('an error that is no outage goes to its own caller alone', async () => {
   const { shared, run } = setUp();
-  shared.submit = (_, caller) => {
-    for (const cause of ['timed out', 'still down']) caller.reject(new Error(cause));
-  };
-  await run('consume');
-  expect((await run('peek')).states[0].used).toBe(1);
+  jest.spyOn(shared, 'run').mockRejectedValueOnce(new Error('a broken clock'));
+  const [failing, next] = [run('consume'), run('consume')];
+  await expect(failing).rejects.toThrow('a broken clock');
+  expect(await next).toMatchObject({ fallback: undefined, states: [{ used: 1 }] });
 });

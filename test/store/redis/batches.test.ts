@@ -1,11 +1,10 @@
 import fc from 'fast-check';
 import { algorithms } from '../../../src/algorithms';
 import strikes from '../../../src/algorithms/strikes';
-import { MemoryStore } from '../../../src/stores/memory/memory-store';
-import { snapshot } from '../../../src/stores/operations';
-import { argumentFor, encodeBatch } from '../../../src/stores/redis/batch';
-import { REPLY_HEADER_BYTES, readReply } from '../../../src/stores/redis/reply';
-import { runScript } from '../../../src/stores/redis/script';
+import { MemoryStore, Tables } from '../../../src/store/memory';
+import { clientFor } from '../../../src/store/redis/clients';
+import { runDriver } from '../../../src/store/redis/script';
+import { argumentOf, decodeReply, encodeBatch } from '../../../src/store/redis/wire';
 import { SEED } from '../../support/seed';
 import { START, testClock, useRedis } from '../../support/stores';
 
@@ -16,7 +15,7 @@ const clock = testClock();
 let memory: MemoryStore;
 
 async function startAfresh() {
-  memory = new MemoryStore(clock, 1000);
+  memory = new MemoryStore(clock, new Tables(clock, 1000));
   await server.admin.flushall();
 }
 
@@ -43,13 +42,11 @@ function summary({ operation }, { states }) {
   });
 }
 
+const send = (keys, argument) => runDriver(clientFor(server.admin), keys, [argument]);
+
 async function onRedis(calls) {
-  const encoded = encodeBatch(calls);
-  const outcomes = [];
-  await runScript(server.admin, encoded.keys, argumentFor(encoded), (reply) =>
-    readReply(calls, reply, ({ operation }, outcome) => outcomes.push(snapshot(operation, outcome))),
-  );
-  return outcomes;
+  const encoded = encodeBatch(calls, []);
+  return decodeReply(calls, await send(encoded.keys, argumentOf(encoded)));
 }
 
 /** Runs `calls` as one batch, expects the answers that the process gives, and returns them. */
@@ -58,7 +55,7 @@ async function batch(...calls) {
   const answers = calls.map((each, index) => summary(each, outcomes[index]));
   const expected = calls.map((each) => {
     clock.now = each.now;
-    return summary(each, memory.run(each.operation, snapshot));
+    return summary(each, memory.run(each.operation));
   });
   expect(answers).toEqual(expected);
   return answers;
@@ -164,14 +161,20 @@ describe('one batch', () => {
   });
 });
 
-// The script has a copy of its code for each of the first three.
 test.each([1, 2, 3, 4])('strikes, in a request of %i checks, start a ban and stand through it', async (width) => {
-  const striking = { ...rule('strikes', 2, 1000, { cost: 0, steps: [5000] }), algorithm: strikes };
+  const striking = { ...rule('strikes', 2, 1000, { cost: 0, banLengthsMs: [5000] }), algorithm: strikes };
   const quotas = ['fixed-window', 'sliding-log', 'token-bucket'].map((name, index) => rule(name, 1, 900 + index));
   const checks = [...quotas.slice(0, width - 1), striking];
   if (width === 1) await batch(call('charge', checks), call('charge', checks));
   const answers = await batch(...range(5).map(() => call('consume', checks)));
   expect(answers[4].at(-1)).toMatchObject({ bannedUntil: START + 5000, waitMs: 5000 });
+});
+
+test('a state that shrinks and is then charged in one batch leaves no tail', async () => {
+  const checks = [rule('fixed-window', 9, 1000, { banMs: 5000 })];
+  await batch(call('consume', checks), call('ban', checks));
+  await batch(call('unban', checks), call('consume', checks));
+  expect(await server.admin.strlen('fixed-window:ann')).toBe(12);
 });
 
 describe('counts at the edges of the stored layouts', () => {
@@ -220,13 +223,11 @@ test('the sketch of a log that comes back frees no entry early', async () => {
 test.each([1, 127, 128, 255, 2 ** 14, 2 ** 21, 2 ** 28, 2 ** 31, 2 ** 32, 2 ** 35, 2 ** 42 - 2])(
   'a receipt tells batch %i from the one before and the one after',
   async (sequence) => {
-    const encoded = encodeBatch([call('consume', [rule('fixed-window', 9, 1000)])]);
+    const calls = [call('consume', [rule('fixed-window', 9, 1000)])];
+    const encoded = encodeBatch(calls, []);
     const usedAfter = async (number) => {
-      let used = 'overtaken';
-      await runScript(server.admin, [...encoded.keys, 'receipt'], argumentFor(encoded, number), (reply) => {
-        if (reply.length > 0) used = reply.readUIntBE(REPLY_HEADER_BYTES + 6, 3);
-      });
-      return used;
+      const results = decodeReply(calls, await send([...encoded.keys, 'receipt'], argumentOf(encoded, number)));
+      return results?.[0].states[0].used ?? 'overtaken';
     };
     const answers = [];
     for (const number of [sequence, sequence, sequence + 1, sequence]) answers.push(await usedAfter(number));

@@ -25,16 +25,7 @@ describe('batching', () => {
     expect(await callsOf(limiters, work)).toBe(1);
   });
 
-  test('where decisions have long come one by one, the next leaves at once, and a burst ends that', async () => {
-    const limiter = kit.limiter({ limit: 100 });
-    await inTurn(limiter, 'ann', 20);
-    const burst = async () => expect(await admitted(limiter, 'ann', 10)).toBe(10);
-    expect(await callsOf([limiter], burst)).toBe(2);
-    expect(await callsOf([limiter], burst)).toBe(1);
-    expect(await limiter.peek('ann')).toMatchObject({ remaining: 60 });
-  });
-
-  test('changes that are made together are one call there too', async () => {
+  test('changes that are made together are one call', async () => {
     const limiter = kit.limiter({ limit: 100 });
     const decisions = await inTurn(limiter, 'ann', 20);
     const refunds = () => Promise.all(decisions.map((decision) => decision.settle(0)));

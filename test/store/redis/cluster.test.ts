@@ -1,5 +1,5 @@
 import slotOf from 'cluster-key-slot';
-import { TAGS } from '../../../src/stores/redis/keys';
+import { TAGS } from '../../../src/store/redis/keys';
 import { DOCUMENTED_CLUSTER_COMMANDS, DOCUMENTED_COMMANDS } from '../../support/acl';
 import { freePort } from '../../support/ports';
 import { CLIENTS, DURABLE, IOREDIS, OUTAGES, recovered, scenario } from '../../support/rig';

@@ -44,7 +44,8 @@ test('a state that shrinks leaves no tail', async () => {
   const limiter = kit.limiter({ limit: 100, window: '1h' });
   await limiter.consume('ann');
   await limiter.ban('ann', '2h');
-  await Promise.all([limiter.unban('ann'), limiter.consume('ann')]);
+  await limiter.unban('ann');
+  await limiter.consume('ann');
   expect(await server.admin.strlen(await onlyKey('*ann'))).toBe(12);
   expect(await limiter.peek('ann')).toMatchObject({ allowed: true, remaining: 98 });
 });

@@ -1,0 +1,2 @@
+export * from './express';
+export * from './node';

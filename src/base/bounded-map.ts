@@ -1,0 +1,9 @@
+import { LRUCache } from 'lru-cache';
+
+export type BoundedMap<Key extends {}, Value extends {}> = LRUCache<Key, Value>;
+
+/** A map that drops the least recently used entry once it holds `most`. */
+export function boundedMap<Key extends {}, Value extends {}>(most: number): BoundedMap<Key, Value> {
+  // Bounded by size, because with `max` lru-cache allocates all its room at once.
+  return new LRUCache<Key, Value>({ maxSize: most, sizeCalculation: () => 1 });
+}

@@ -1,0 +1,13 @@
+export * from './client-id';
+export * from './conflicts';
+export type * from './options';
+export * from './policy';
+export * from './publish';
+export * from './routes';
+export * from './rule';
+export type { MethodRules, Route } from './rule-book';
+export * from './rule-set';
+export * from './schema';
+export * from './validate';
+export * as is from './values';
+export { MAX_COUNT, MAX_DURATION_MS, type UserFunction } from './values';

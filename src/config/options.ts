@@ -1,0 +1,170 @@
+import type { AlgorithmName } from '../algorithms';
+import type { Logger } from '../base';
+
+/** **Seconds** as a number (`60`, `0.5`), or text with a unit (`'500ms'`, `'15m'`, `'1 day'`). */
+export type Duration = number | string;
+
+/** A whole number, or its digits, as they come from the environment. */
+export type Count = number | string;
+
+export type Awaitable<T> = T | PromiseLike<T>;
+
+/** Express types a header or a route parameter as possibly a list. One that really is a list is an error. */
+type RequestText = string | readonly string[];
+
+/** An id with text of its own, such as an ObjectId. Not a request, a socket or a promise. */
+export type IdObject = object & { toString(): string; on?: never; then?: never; headers?: never };
+
+/** Names the client. Nothing, or `''`, falls back to the address (in `createLimiter`, to the key that was given). */
+export type KeyFunction<Subject> = (
+  subject: Subject,
+) => Awaitable<RequestText | number | bigint | IdObject | false | null | undefined>;
+
+/** An ioredis (5 or 6) or node-redis client, Cluster or Sentinel. */
+export interface RedisClient {
+  sendCommand(...args: never[]): unknown;
+}
+
+/** What `flexibleStore` returns. Its insides are not part of the public API. */
+export interface OtherStore {
+  open(context: never): unknown;
+}
+
+/** A `Date`, ISO text or epoch milliseconds. Text with no offset is a time in the rule's `timeZone`. */
+type Instant = Date | string | number;
+
+interface RuleBase<Key> {
+  /** Names the rule in headers, decisions and metrics. Default: from its settings, such as `100-per-1m`. */
+  name?: string;
+  /** Who is counted. Default: the top-level `key`, and without one the client's address. */
+  key?: Key;
+  /** Decide and report, but never refuse, delay or set headers. Default: `false`. */
+  shadow?: boolean;
+  /** Never refuse, and count past the limit, which shows as `overage`. Default: `false`. */
+  soft?: boolean;
+  /** A successful response clears this rule's count. Default: `false`. */
+  resetOnSuccess?: boolean;
+}
+
+interface Metered<Subject> {
+  /** Units allowed in each window; 0 refuses all. Default: 20. */
+  limit?: Count | ((subject: Subject) => Awaitable<Count>);
+  /** Units that one request spends. Default: 1. */
+  cost?: Count | ((subject: Subject) => Awaitable<Count>);
+  /** Once the rule is spent, refuse for this long and then start afresh. Repeat offences climb a list. Default: none. */
+  lockout?: Duration | readonly Duration[];
+}
+
+interface Alerting {
+  /** Shares of the limit, such as `[0.8, 1]`. Each fires `threshold` once for a client and period. Default: none. */
+  alerts?: number | readonly number[];
+}
+
+interface Windowed {
+  /** The time that `limit` applies to: **seconds** as a number, or text such as `'15m'`. Default: 60 seconds. */
+  window?: Duration;
+  /** How requests are counted. Default: `'fixed-window'`. */
+  algorithm?: AlgorithmName;
+  /** A bucket's capacity, in units. Default: `limit` for a token bucket; for a leaky one, what drains in 5 seconds. */
+  burst?: Count;
+}
+
+type FixedWindow = Pick<Windowed, 'window'> & { algorithm?: 'fixed-window'; burst?: undefined };
+
+interface OnCalendar<Subject> {
+  /** Reset at the start of each day, week (on Monday) or month, in place of a `window`. Default: none. */
+  calendar: 'day' | 'week' | 'month';
+  /** The calendar's IANA time zone, such as `'Europe/Paris'`. Default: `'UTC'`. */
+  timeZone?: string;
+  /** Periods start at this date's day and time of day, such as a customer's billing day. Default: at midnight. */
+  anchor?: Instant | ((subject: Subject) => Awaitable<Instant | null | undefined>);
+}
+
+interface Concurrent {
+  /** The most requests in flight at once, across processes, in place of `limit` and `window`. Default: none. */
+  concurrency: Count;
+}
+
+type Without<T> = { [Option in keyof T]?: undefined };
+
+/** Lets an option be `undefined`, as a variable of the environment may be, under `exactOptionalPropertyTypes` too. */
+export type Unsettable<T> = { [Option in keyof T]: T[Option] | (undefined extends T[Option] ? undefined : never) };
+
+/** One limit: so many in a window, so many in a calendar period, or so many at once. */
+export type RuleOptions<Subject, Key> = Unsettable<RuleBase<Key>> &
+  (
+    | (Unsettable<Metered<Subject> & Windowed> & Without<OnCalendar<Subject> & Concurrent & Alerting>)
+    | (Unsettable<Metered<Subject> & FixedWindow & Alerting> & Without<OnCalendar<Subject> & Concurrent>)
+    | (Unsettable<Metered<Subject> & OnCalendar<Subject> & Alerting> & Without<Windowed & Concurrent>)
+    | (Concurrent & Without<Metered<Subject> & Windowed & OnCalendar<Subject> & Alerting>)
+  );
+
+/** A rule, `[limit, window]`, or several rules. */
+export type Rules<Subject, Key> =
+  RuleOptions<Subject, Key> | readonly [limit: Count, window: Duration] | readonly RuleOptions<Subject, Key>[];
+
+interface Settings<Subject, Key> {
+  /** Limiters with the same name and store share their counts. Default: from its settings, such as `100-per-1m`. */
+  name?: string;
+  /**
+   * Up to 16 rules, checked all or nothing, in place of `limit` and `window`. Or a function that returns named rules
+   * for each request, and `[]` for no limit. Default: the one top-level rule.
+   */
+  rules?:
+    | readonly RuleOptions<Subject, Key>[]
+    | ((subject: Subject) => Awaitable<readonly (RuleOptions<Subject, Key> & { name: string })[]>);
+  /** The rules of each plan, which apply as well as any others; `false` for no limit. Needs `plan`. Default: none. */
+  plans?: Readonly<Record<string, Rules<Subject, Key> | false>>;
+  /** Picks one of `plans` by name. Default: none. */
+  plan?: (subject: Subject) => Awaitable<RequestText | undefined>;
+  /** Bans a client `after` so many refusals in a window, `for` longer each time (seconds, or text). Default: none. */
+  ban?: { after: Count; for: Duration | readonly Duration[] };
+  /** Wait up to this long for quota rather than refuse: seconds, or text such as `'500ms'`. Default: 0. */
+  maxDelay?: Duration;
+  /** For busy keys with large limits: take quota from the store in blocks. Default: `false`. */
+  prefetch?: boolean;
+  /** Admit from memory, and tell Redis this often, such as `'100ms'`. It may admit a little too much. Default: exact. */
+  syncEvery?: Duration;
+  /** Where to count: a `redis://` or `rediss://` URL, or an ioredis or node-redis client. Default: in memory. */
+  redis?: string | RedisClient;
+  /** Another store, from `express-weir/flexible`, in place of `redis`. Default: none. */
+  store?: OtherStore;
+  /** The start of every key in the store. Default: `'weir'`. */
+  prefix?: string;
+  /** While the store is down: count in memory, admit all, or answer 503. Default: `'local'`. */
+  onStoreError?: 'local' | 'allow' | 'deny';
+  /** How long to wait for a silent store: **seconds** as a number, or text. Default: `'250ms'`. */
+  timeout?: Duration;
+  /** The most clients that the process holds for each rule. Default: 1,000,000. */
+  maxKeys?: Count;
+  /** The time in epoch milliseconds, for tests. It rules Redis too. Default: Redis' clock, or `Date.now`. */
+  clock?: () => number;
+  /** Where warnings go. Default: `console`. */
+  logger?: Logger;
+}
+
+/** The top level is shorthand for one rule, and gives `algorithm`, `key` and `cost` to the rules below it. */
+export type CommonOptions<Subject, Key> = RuleOptions<Subject, Key> & Unsettable<Settings<Subject, Key>>;
+
+/** For `createLimiter`. Function options are given the key that was passed to `consume`. */
+export type LimiterOptions = CommonOptions<string, KeyFunction<string>>;
+
+/** These take any text as it is, and must still clash with `calendar` and `concurrency`. */
+type Amounts = 'limit' | 'cost' | 'window' | 'burst' | 'concurrency' | 'anchor' | 'alerts' | 'lockout';
+
+/** `T`, with `never` for each value whose type is too wide to tell whether it is right. */
+type Narrowed<T> = string extends T
+  ? never
+  : boolean extends T
+    ? never
+    : T extends (...args: never[]) => unknown
+      ? T
+      : T extends Count[]
+        ? never
+        : { [Part in keyof T]: Part extends Amounts ? T[Part] : Narrowed<T[Part]> };
+
+/**
+ * TypeScript widens an object that is declared apart: `'auth'` to `string`, `[10, 60]` to `number[]`. This admits
+ * `Given` if that is all that keeps it from being `Options`, and leaves those values to the check at construction.
+ */
+export type Widened<Given, Options> = Given extends Options ? never : Narrowed<Given> extends Options ? Given : never;

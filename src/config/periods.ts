@@ -1,0 +1,72 @@
+import { boundedMap } from '../base';
+import type { Anchor } from './anchor';
+
+export type CalendarUnit = 'day' | 'week' | 'month';
+
+const DAY_MS = 86_400_000;
+const LENGTHS_MS = { day: DAY_MS, week: 7 * DAY_MS };
+/** Midnight on a Monday that is also the first of a month. */
+const DEFAULT_ANCHOR = '2001-01-01T00:00';
+const CACHED_ANCHORS = 10_000;
+
+const modulo = (number: number, divisor: number): number => ((number % divisor) + divisor) % divisor;
+
+/**
+ * The calendar's periods in one time zone. A "wall time" here is what the zone's clocks show, written as if it were
+ * UTC, so that no step depends on the host's own zone.
+ */
+export class Periods {
+  private readonly byAnchor = boundedMap<Anchor, number[]>(CACHED_ANCHORS);
+  private readonly offsetAt: (instant: number) => number = () => 0;
+
+  constructor(
+    readonly unit: CalendarUnit,
+    readonly timeZone: string,
+  ) {
+    if (timeZone === 'UTC') return;
+    // Loaded here, so that only those who name a time zone pay for it.
+    const { tzOffset } = require('@date-fns/tz/tzOffset') as typeof import('@date-fns/tz');
+    this.offsetAt = (instant) => Math.round(tzOffset(timeZone, new Date(instant)) * 60) * 1000;
+  }
+
+  /** The starts of the last period, this one and the next two. Another clock, such as Redis', may be in any of them. */
+  around(now: number, anchor: Anchor = DEFAULT_ANCHOR): number[] {
+    const known = this.byAnchor.get(anchor);
+    if (known && known[1] <= now && now < known[2]) return known;
+    const anchorWall = typeof anchor === 'string' ? Date.parse(`${anchor}Z`) : anchor + this.offsetAt(anchor);
+    const nowWall = now + this.offsetAt(now);
+    const starts = [-2, -1, 0, 1, 2, 3].map((offset) => this.instantOf(this.startNear(nowWall, offset, anchorWall)));
+    const running = starts.findLastIndex((start) => start <= now);
+    const boundaries = starts.slice(running - 1, running + 3);
+    this.byAnchor.set(anchor, boundaries);
+    return boundaries;
+  }
+
+  /** The wall time at which a period starts, `offset` periods from the one that starts around `nowWall`. */
+  private startNear(nowWall: number, offset: number, anchorWall: number): number {
+    if (this.unit !== 'month') {
+      const lengthMs = LENGTHS_MS[this.unit];
+      return nowWall - modulo(nowWall - anchorWall, lengthMs) + offset * lengthMs;
+    }
+    const today = new Date(nowWall);
+    const [year, month] = [today.getUTCFullYear(), today.getUTCMonth() + offset];
+    const lastDay = new Date(Date.UTC(year, month + 1, 0)).getUTCDate();
+    return Date.UTC(year, month, Math.min(new Date(anchorWall).getUTCDate(), lastDay)) + modulo(anchorWall, DAY_MS);
+  }
+
+  /** A wall time that daylight saving repeats is its first instant. One that it skips is moved on by the gap. */
+  private instantOf(wall: number): number {
+    const [early, late] = [wall - this.offsetAt(wall - DAY_MS), wall - this.offsetAt(wall + DAY_MS)];
+    const shows = (instant: number): boolean => instant + this.offsetAt(instant) === wall;
+    return early === late || shows(early) || !shows(late) ? early : late;
+  }
+}
+
+const shared = new Map<string, Periods>();
+
+/** Rules with the same unit and zone share one cache. */
+export function periodsOf(unit: CalendarUnit, timeZone: string): Periods {
+  const periods = shared.get(unit + timeZone) ?? new Periods(unit, timeZone);
+  shared.set(unit + timeZone, periods);
+  return periods;
+}

@@ -1,0 +1,133 @@
+import { adopt, after, type Maybe, mapDistinct, show, WeirError } from '../base';
+import { checkStoreTerms } from './conflicts';
+import { RouteTable } from './routes';
+import { manualBanRule, type Rule, withLockouts } from './rule';
+import { type MethodRules, OTHER_METHOD, type Route, type RuleBook, readRuleBook } from './rule-book';
+import { RuleSet, type Subject } from './rule-set';
+import { RulesFunction } from './rules-function';
+import type { KeySchema, Settings } from './schema';
+import type { UserFunction } from './values';
+
+export const NO_ROUTE: Route = { name: '', rules: [] };
+
+/** Which rules apply to a request, given its method, its route and its plan. */
+export class Policy {
+  readonly book: RuleBook;
+  /** Every rule that is written in the options, hidden ones too. */
+  readonly rules: Rule[];
+  readonly rulesFunction: RulesFunction | undefined;
+  /** Whether a client's plan, rules, limits or anchors come from functions. */
+  readonly isComputed: boolean;
+  private readonly routes: RouteTable<Route> | undefined;
+  /** By the method's rules, then the route, then the plan. Each is made when it is first needed. */
+  private readonly sets = new Map<MethodRules, Map<Route, Map<string | undefined, RuleSet>>>();
+
+  constructor(
+    private readonly settings: Settings,
+    keySchema: KeySchema,
+    private readonly clock: () => number,
+  ) {
+    this.book = readRuleBook(settings);
+    const { plans, methods, routes, strikes, inherited } = this.book;
+    const lists = [
+      ...plans.values(),
+      ...[...new Set(methods.values()), ...routes].map((each) => (each ? each.rules : [])),
+    ];
+    this.rules = [...withLockouts(lists.flatMap((rules) => rules || [])), ...strikes];
+    const { rules } = settings;
+    this.rulesFunction = typeof rules === 'function' ? new RulesFunction(rules, keySchema, inherited) : undefined;
+    const isFromFunction = ({ limit, anchor }: Rule): boolean =>
+      typeof limit === 'function' || typeof anchor === 'function';
+    this.isComputed = plans.size > 0 || this.rulesFunction !== undefined || this.rules.some(isFromFunction);
+    this.routes = routes.length > 0 ? new RouteTable() : undefined;
+    for (const route of routes) this.routes?.add(route.name, route);
+    checkStoreTerms(settings, this.rules);
+  }
+
+  /** The rules that are written, and those that the `rules` function has returned lately. */
+  knownRules(): Rule[] {
+    return this.rulesFunction ? [...withLockouts(this.rulesFunction.known()), ...this.rules] : this.rules;
+  }
+
+  /** The rules for a request, or undefined if it is exempt. `plan` is used in place of the `plan` function. */
+  rulesFor(subject: Subject, plan?: string): Maybe<RuleSet | undefined> {
+    const method = this.methodRules(subject.method);
+    const route = this.routes ? this.routeFor(subject) : NO_ROUTE;
+    if (!method || route.rules === false) return undefined;
+    const choosePlan = this.settings.plan;
+    if (!choosePlan && plan === undefined) return this.rulesUnder(undefined, method, route, subject);
+    return adopt(plan ?? choosePlan?.(subject.request), (name) =>
+      this.rulesUnder(this.planNamed(name), method, route, subject),
+    );
+  }
+
+  /** The rules of a method, or `false` if it is exempt. */
+  methodRules(method: string): MethodRules | false {
+    const { methods } = this.book;
+    return methods.get('') ?? methods.get(method) ?? (methods.get(OTHER_METHOD) as MethodRules | false);
+  }
+
+  /** The entry of `routes` for a request. Where its path could mean several, they are joined into one. */
+  routeFor({ method, url }: Subject): Route {
+    const routes = this.routes?.match(method, url).map((route) => route ?? NO_ROUTE) ?? [NO_ROUTE];
+    const limited = routes.length === 1 ? routes : routes.filter((route) => route.rules !== false);
+    if (limited.length <= 1) return limited[0] ?? routes[0];
+    const costs = limited.map((route) => route.cost ?? this.book.inherited.cost ?? 1);
+    const highestCost: UserFunction = (request) => {
+      const known = mapDistinct(costs, (cost) => (typeof cost === 'number' ? cost : adopt(cost(request), Number)));
+      return after(known, (numbers) => Math.max(...numbers));
+    };
+    const cost = limited.some((route) => route.cost !== undefined) ? highestCost : undefined;
+    return { name: limited[0].name, rules: limited.flatMap((route) => route.rules || []), cost };
+  }
+
+  /** The rules of a plan, a method and a route together. `returned` are those of the `rules` function. */
+  combine(plan: string | undefined, method: MethodRules, route: Route, returned: Rule[] = []): RuleSet | undefined {
+    const planRules = plan === undefined ? [] : (this.book.plans.get(plan) as Rule[] | false);
+    const rules = planRules === false ? [] : [...planRules, ...method.rules, ...returned, ...(route.rules || [])];
+    for (const { name } of returned) {
+      if (rules.filter((rule) => rule.name === name).length === 1) continue;
+      const problem = `the \`rules\` function returned a rule named ${show(name)}, and another has that name`;
+      throw new WeirError('WEIR_INVALID_RESULT', `${problem}. Give each its own \`name\`.`);
+    }
+    if (rules.length > 0)
+      return new RuleSet([...withLockouts(rules), ...this.book.strikes], this.clock, plan, route.cost);
+    if (plan === undefined && method.functionScope === undefined) return undefined;
+    // A client with no limit can still be banned.
+    return new RuleSet([manualBanRule(this.book.inherited.key), ...this.book.strikes], this.clock, plan);
+  }
+
+  /** The plan that a name means, in any letter case. */
+  planNamed(given: unknown): string {
+    const { plans } = this.book;
+    if (plans.has(given as string)) return given as string;
+    const names = [...plans.keys()];
+    const isNameLike = typeof given === 'string' || typeof given === 'number';
+    const matches = names.filter((name) => isNameLike && name.toLowerCase() === String(given).trim().toLowerCase());
+    if (matches.length === 1) return matches[0];
+    const known =
+      plans.size > 0 ? `Use one of ${names.map((name) => show(name)).join(', ')}` : 'This limiter has no `plans`';
+    throw new WeirError('WEIR_UNKNOWN_PLAN', `there is no plan ${show(given)}. ${known}.`);
+  }
+
+  private rulesUnder(
+    plan: string | undefined,
+    method: MethodRules,
+    route: Route,
+    { request }: Subject,
+  ): Maybe<RuleSet | undefined> {
+    if (this.rulesFunction && method.functionScope !== undefined && this.book.plans.get(plan as string) !== false) {
+      const returned = this.rulesFunction.rulesFor(request, method.functionScope);
+      return after(returned, (rules) => this.combine(plan, method, route, rules));
+    }
+    const known = this.sets.get(method)?.get(route)?.get(plan);
+    if (known) return known;
+    const set = this.combine(plan, method, route);
+    // A joined route is new each time, so keeping its set would leak.
+    if (set && (route === NO_ROUTE || this.book.routes.includes(route))) {
+      const byRoute = this.sets.get(method) ?? new Map();
+      this.sets.set(method, byRoute.set(route, (byRoute.get(route) ?? new Map()).set(plan, set)));
+    }
+    return set;
+  }
+}

@@ -1,0 +1,63 @@
+import { shortDuration } from '../base';
+import type { Policy } from './policy';
+import type { RuleSettings, Settings } from './schema';
+
+// What is published is part of the stored format: see docs/format.md before changing it.
+
+export const SETTINGS_VERSION = 1;
+/** Stands in for a function, whose source may hold a secret. */
+const FUNCTION_MARK = { function: true };
+const MOST_RETURNED_RULES = 100;
+
+export function toPublishedJson(value: unknown): string {
+  return JSON.stringify(value, (_, part) => (typeof part === 'function' ? FUNCTION_MARK : part));
+}
+
+function unknownFunction(): undefined {}
+
+/** Reads published JSON. Each function comes back as one that returns nothing. */
+export function fromPublishedJson(text: string): unknown {
+  return JSON.parse(text, (name, part) => {
+    // `createLimiter` takes a key function only by itself, not in a list.
+    if (name === 'key' && Array.isArray(part) && part.length === 1) return part[0];
+    return part?.function === true ? unknownFunction : part;
+  });
+}
+
+/** A rule's options as a user would write them, but only those that say how it counts. */
+export function ruleOptions(rule: RuleSettings): Record<string, unknown> {
+  const { name, limit, algorithm, burst, key, cost, calendar, timeZone, anchor, concurrency, shadow, soft } = rule;
+  const [window, lockout] = [rule.window && shortDuration(rule.window), rule.lockout?.map(shortDuration)];
+  const period = { window, calendar, timeZone, anchor };
+  return { name, limit, ...period, algorithm, burst, key, cost, concurrency, shadow, soft, lockout };
+}
+
+function listsOf(lists: Record<string, RuleSettings[] | false> | undefined): object | undefined {
+  const entries = Object.entries(lists ?? {}).map(([name, rules]) => [name, rules ? rules.map(ruleOptions) : false]);
+  return lists && Object.fromEntries(entries);
+}
+
+/** A named limiter's settings as it keeps them in Redis, from which the `weir` command rebuilds it with no app code. */
+export function publishedSettings(settings: Settings, { rulesFunction }: Policy): string {
+  const { kind, rules, plans, methods, routes, ban, ipv6Subnet, isLogin } = settings;
+  const returned = rulesFunction?.known().slice(0, MOST_RETURNED_RULES);
+  return toPublishedJson({
+    version: SETTINGS_VERSION,
+    kind,
+    isLogin,
+    options: {
+      ...ruleOptions(settings),
+      rules: Array.isArray(rules) ? rules.map(ruleOptions) : rules,
+      plans: listsOf(plans),
+      methods: listsOf(methods),
+      routes: listsOf(routes),
+      ban: ban && { after: ban.after, for: ban.for.map(shortDuration) },
+      ipv6Subnet,
+    },
+    returnedRules: returned
+      ?.map(({ scope, returned }) => ({ scope, options: ruleOptions(returned as RuleSettings) }))
+      .sort((one, other) => String(one.options.name).localeCompare(String(other.options.name))),
+    // Version 1 of the format requires this list.
+    computedLimits: [],
+  });
+}

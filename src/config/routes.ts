@@ -1,0 +1,145 @@
+import { METHODS } from 'node:http';
+import parseUrl from 'parseurl';
+import { show } from '../base';
+import { conflict } from './validate';
+
+/** An entry's name, taken apart. A segment is lower-case text, `:` for any one segment, or `*` for the rest. */
+export interface RoutePattern {
+  method: string;
+  segments: string[];
+}
+
+interface Node<T> {
+  /** By segment, `:` and `*` included. */
+  children: Map<string, Node<T>>;
+  /** By method, or `''` for any. */
+  entries: Map<string, T>;
+}
+
+const newNode = <T>(): Node<T> => ({ children: new Map(), entries: new Map() });
+
+/** Doubled slashes, escapes and dot segments: frameworks do not agree on what these mean. */
+const DOUBTFUL = /\/\/|%|\/\.\.?(?:\/|$)/;
+
+function segmentOf(text: string, isLast: boolean): string | undefined {
+  if (/^:\w+$/.test(text)) return ':';
+  if (/^\*\w*$/.test(text)) return isLast ? '*' : undefined;
+  if (/^\.{0,2}$|[*:?#(){}[\]\\\s]/.test(text)) return undefined;
+  return text.replace(/[^ -~]+/g, encodeURI).toLowerCase();
+}
+
+/** Reads `GET /users/:id`. Undefined if it is no such pattern. */
+export function parseRoute(text: string): RoutePattern | undefined {
+  const [, given = '', path] = /^(?:([a-z-]+)\s+)?(\/.*|\*\w*)$/i.exec(text.trim()) ?? [];
+  const method = given.toUpperCase();
+  if (path === undefined || (method !== '' && !METHODS.includes(method))) return undefined;
+  const parts = path === '/' ? [] : path.replace(/^\/|\/$/g, '').split('/');
+  const segments = parts.map((part, index) => segmentOf(part, index === parts.length - 1));
+  return segments.every((segment) => segment !== undefined) ? { method, segments } : undefined;
+}
+
+/** The one spelling of a pattern. Counters hold it, so it is part of the stored format. */
+export function routeText({ method, segments }: RoutePattern): string {
+  return `${method} /${segments.join('/')}`;
+}
+
+/** The path of a URL as Express reads it, in lower case. */
+function pathOf(url: string): string {
+  try {
+    return (parseUrl({ url } as never)?.pathname ?? '/').toLowerCase();
+  } catch {
+    return '/';
+  }
+}
+
+/** The path as a framework that decodes it would match it: `/%75sers` is `/users`. */
+function decoded(path: string): string {
+  return path.replace(/%[2-7][\da-f]/g, (code) => {
+    const character = decodeURIComponent(code).toLowerCase();
+    return /[\w.~!$&'+,;=@/-]/.test(character) ? character : code;
+  });
+}
+
+function withoutDots(segments: string[]): string[] {
+  const kept: string[] = [];
+  for (const segment of segments) {
+    if (segment === '..') kept.pop();
+    else if (segment !== '.') kept.push(segment);
+  }
+  return kept;
+}
+
+/** Finds the entry of `routes` for a request, in time that follows the path's length and not the number of entries. */
+export class RouteTable<T> {
+  private readonly root = newNode<T>();
+  private readonly names = new Map<string, string>();
+
+  /** `name` is the pattern as it was written. */
+  add(name: string, entry: T): void {
+    const pattern = parseRoute(name) as RoutePattern;
+    const twin = this.names.get(routeText(pattern));
+    if (twin !== undefined) throw conflict(`the routes ${show(twin)} and ${show(name)} mean the same. Remove one.`);
+    this.names.set(routeText(pattern), name);
+    let node = this.root;
+    for (const segment of pattern.segments) {
+      if (!node.children.has(segment)) node.children.set(segment, newNode());
+      node = node.children.get(segment) as Node<T>;
+    }
+    node.entries.set(pattern.method, entry);
+  }
+
+  /**
+   * The most specific entry, in a list of one. A path that frameworks read in different ways gives the entry of each
+   * reading, so that no spelling escapes its limit. `undefined` stands for a reading that matches nothing.
+   */
+  match(method: string, url: string): (T | undefined)[] {
+    const path = pathOf(url);
+    if (!DOUBTFUL.test(path)) return [this.find(method, path.split('/').slice(1))];
+    const found = new Set<T | undefined>();
+    for (const spelling of new Set([path, decoded(path)])) {
+      const segments = spelling.split('/').slice(1);
+      const filled = segments.filter((segment, index) => segment !== '' || index === segments.length - 1);
+      found
+        .add(this.find(method, segments))
+        .add(this.find(method, filled))
+        .add(this.find(method, withoutDots(filled)));
+      // Express 4 drops one slash where a router is mounted and keeps the others, so a wider entry may be the one.
+      if (filled.length < segments.length) this.search(this.root, method, filled, 0, (entry) => !found.add(entry));
+    }
+    return [...found];
+  }
+
+  /** The most specific entry for a path that is already in lower-case segments. */
+  find(method: string, segments: string[]): T | undefined {
+    return this.search(this.root, method, segments, 0, () => true);
+  }
+
+  /** Visits the entries that match, the most specific first, and returns the first that `isWanted`. */
+  private search(
+    node: Node<T> | undefined,
+    method: string,
+    segments: string[],
+    depth: number,
+    isWanted: (entry: T) => boolean,
+  ): T | undefined {
+    if (node === undefined) return undefined;
+    const segment = segments[depth];
+    const isTrailingSlash = segment === '' && depth === segments.length - 1;
+    const own = segment === undefined || isTrailingSlash ? entryOf(node, method, isWanted) : undefined;
+    if (own !== undefined || segment === undefined) return own;
+    const { children } = node;
+    const isText = segment !== ':' && segment !== '*';
+    return (
+      (isText ? this.search(children.get(segment), method, segments, depth + 1, isWanted) : undefined) ??
+      (segment === '' ? undefined : this.search(children.get(':'), method, segments, depth + 1, isWanted)) ??
+      entryOf(children.get('*'), method, isWanted)
+    );
+  }
+}
+
+function entryOf<T>(node: Node<T> | undefined, method: string, isWanted: (entry: T) => boolean): T | undefined {
+  if (node === undefined) return undefined;
+  const { entries } = node;
+  const entry = entries.get(method) ?? (method === 'HEAD' ? entries.get('GET') : undefined) ?? entries.get('');
+  return entry !== undefined && isWanted(entry) ? entry : undefined;
+}

@@ -1,0 +1,131 @@
+import type { Step } from '../algorithms';
+import { adopt, after, type Maybe, mapDistinct, show, WeirError } from '../base';
+import { type Anchor, anchor } from './anchor';
+import { checkOf, hasFixedCost, type Rule, type RuleCheck } from './rule';
+import type { KeySetting } from './schema';
+import { validate } from './validate';
+import { COUNT_ADVICE, toCount, type UserFunction } from './values';
+
+/** One atomic step over the states of one request: `checks[i]` applies to `clients[i]`. Nobody changes one. */
+export interface Operation {
+  step: Step;
+  checks: RuleCheck[];
+  clients: string[];
+}
+
+/** A cost for every rule that has no number of its own, or costs by rule name. */
+export type Cost = number | Readonly<Record<string, number>>;
+
+/** What is being limited: an HTTP request, or in `createLimiter` a key. */
+export interface Subject {
+  /** What function options are called with. */
+  readonly request: unknown;
+  readonly method: string;
+  /** Below the mount point, as it came. */
+  readonly url: string;
+}
+
+/** Finds the client that a `key` option names. `''` means that the rule does not apply to this request. */
+export type ClientFinder<S extends Subject> = (key: KeySetting, subject: S) => Maybe<string>;
+
+function countsFrom(option: string, sources: (number | UserFunction)[], request: unknown): Maybe<number[]> {
+  return mapDistinct(sources, (source) => {
+    if (typeof source === 'number') return source;
+    return adopt(source(request), (result) => {
+      const count = toCount(result);
+      if (count !== undefined) return count;
+      const message = `the \`${option}\` function returned ${show(result)}: ${COUNT_ADVICE}.`;
+      throw new WeirError('WEIR_INVALID_RESULT', message);
+    });
+  });
+}
+
+function anchorFrom(source: Rule['anchor'], request: unknown): Maybe<Anchor | undefined> {
+  if (typeof source !== 'function') return source;
+  return adopt(source(request), (result) =>
+    result === undefined || result === null ? undefined : validate(anchor, result, 'anchor()', 'WEIR_INVALID_RESULT'),
+  );
+}
+
+const isFunction = (value: unknown): boolean => typeof value === 'function';
+
+/** The rules that one request must pass, all or nothing. Hidden rules follow the others, or the rule that they lock. */
+export class RuleSet {
+  private readonly keys: KeySetting[];
+  /** The checks, once it is known that they are the same for every request. */
+  private constantChecks: RuleCheck[] | undefined = undefined;
+
+  constructor(
+    readonly rules: Rule[],
+    private readonly clock: () => number,
+    /** The plan that they are of, if the limiter has plans. */
+    readonly plan?: string,
+    /** A route's cost, which takes the place of the top-level one. */
+    private readonly routeCost?: number | UserFunction,
+  ) {
+    this.keys = rules.map((rule) => rule.key);
+  }
+
+  /** What to ask the store about `subject`. A `cost` that is given replaces those that the options work out. */
+  operation<S extends Subject>(subject: S, find: ClientFinder<S>, cost?: Cost): Maybe<Operation> {
+    const found = mapDistinct(this.keys, (key) => find(key, subject));
+    return after(found, (clients) => {
+      if (clients.includes('')) return this.operationWithout(clients, subject.request, cost);
+      if (this.constantChecks && cost === undefined) return { step: 'consume', checks: this.constantChecks, clients };
+      return after(this.checks(subject.request, cost), (checks): Operation => ({ step: 'consume', checks, clients }));
+    });
+  }
+
+  /** Calls the rules' functions, each once, to work out the limits, costs and anchors of one request. */
+  checks(request: unknown, cost?: Cost): Maybe<RuleCheck[]> {
+    const { rules } = this;
+    if (typeof cost === 'object') this.refuseUnknownNames(cost);
+    const limits = rules.map((rule) => rule.limit);
+    const costs = rules.map((rule) => this.costOf(rule, cost));
+    const anchors = rules.map((rule) => rule.anchor);
+    const hasCalendar = rules.some((rule) => rule.periods);
+    const build = (limits: unknown[], costs: unknown[], anchors: unknown[]): RuleCheck[] => {
+      const now = hasCalendar ? this.clock() : 0;
+      return rules.map((rule, i) => checkOf(rule, limits[i] as number, costs[i] as number, now, anchors[i] as Anchor));
+    };
+
+    if (!limits.some(isFunction) && !costs.some(isFunction) && !anchors.some(isFunction)) {
+      const checks = build(limits, costs, anchors);
+      if (!hasCalendar && cost === undefined) this.constantChecks = checks;
+      return checks;
+    }
+    return after(countsFrom('limit', limits, request), (knownLimits) =>
+      after(countsFrom('cost', costs, request), (knownCosts) => {
+        const found = mapDistinct(anchors, (source) => anchorFrom(source, request));
+        return after(found, (knownAnchors) => build(knownLimits, knownCosts, knownAnchors));
+      }),
+    );
+  }
+
+  private costOf(rule: Rule, given: Cost | undefined): number | UserFunction {
+    if (typeof given === 'number' && !hasFixedCost(rule)) return given;
+    if (typeof given === 'object' && !rule.hidden && Object.hasOwn(given, rule.name)) return given[rule.name];
+    return rule.hasOwnCost ? rule.cost : (this.routeCost ?? rule.cost);
+  }
+
+  private refuseUnknownNames(costs: Readonly<Record<string, number>>): void {
+    const names = this.rules.filter((rule) => !rule.hidden).map((rule) => rule.name);
+    const unknown = Object.keys(costs).find((name) => !names.includes(name));
+    if (unknown !== undefined && names.length > 0) throw noSuchRule(unknown, names);
+  }
+
+  /** The operation of only those rules that found a client. */
+  private operationWithout(clients: string[], request: unknown, cost: Cost | undefined): Maybe<Operation> {
+    const rules = this.rules.filter((_, index) => clients[index] !== '');
+    const checks = new RuleSet(rules, this.clock, this.plan, this.routeCost).checks(request, cost);
+    return after(checks, (known) => ({ step: 'consume', checks: known, clients: clients.filter(Boolean) }));
+  }
+}
+
+export function noSuchRule(name: string, known: string[]): WeirError {
+  const names = [...new Set(known)]
+    .slice(0, 20)
+    .map((name) => show(name))
+    .join(', ');
+  return new WeirError('WEIR_INVALID_ARGUMENT', `there is no rule ${show(name)}. Use one of ${names}.`);
+}

@@ -1,0 +1,179 @@
+import { type Algorithm, algorithms, type Check, calendar, concurrency, productQuotient, strikes } from '../algorithms';
+import { digest, shortDuration } from '../base';
+import type { Anchor } from './anchor';
+import { type Periods, periodsOf } from './periods';
+import type { KeySetting, RuleSettings } from './schema';
+import type { UserFunction } from './values';
+
+/** A concurrency slot that its holder has not renewed for this long is free again. */
+export const LEASE_MS = 12_000;
+export const DEFAULT_WINDOW_MS = 60_000;
+export const DEFAULT_KEY: KeySetting = ['ip'];
+const DEFAULT_LIMIT = 20;
+const LONGEST_DEFAULT_HOLD_MS = 5000;
+
+/** A rule with all its defaults filled in. No request changes it. */
+export interface Rule {
+  readonly name: string;
+  /** Where it was written: `''` for the top level, `'plan'`, a method or a route. Each has its own counts. */
+  readonly scope: string;
+  readonly counter: string;
+  readonly algorithm: Algorithm;
+  readonly limit: number | UserFunction;
+  /** 0 for a calendar rule, whose periods vary. */
+  readonly windowMs: number;
+  readonly periods?: Periods;
+  readonly anchor?: Anchor | UserFunction;
+  readonly burst?: number;
+  readonly key: KeySetting;
+  readonly cost: number | UserFunction;
+  /** The rule states its own cost, rather than take the top level's. */
+  readonly hasOwnCost: boolean;
+  readonly shadow: boolean;
+  readonly soft: boolean;
+  readonly alerts?: number[];
+  readonly resetOnSuccess?: boolean;
+  /** The hidden rule that holds this one's lockout. */
+  readonly lockout?: Rule;
+  /** Set on a rule that the package adds for its own work. Decisions and headers do not list it. */
+  readonly hidden?: 'strikes' | 'lockout' | 'ban' | 'guard' | 'alert';
+  readonly banLengthsMs?: number[];
+  /** For the rules of CORS preflights, whose limits are a multiple: what to multiply an override by. */
+  readonly overrideFactor?: number;
+  /** For a rule that the `rules` function returned: its options, but for those that vary from client to client. */
+  readonly returned?: RuleSettings;
+}
+
+export interface RuleCheck extends Check {
+  rule: Rule;
+  anchor: Anchor | undefined;
+}
+
+/** What a rule takes from the top level, unless it says otherwise. */
+export type Inherited = Pick<RuleSettings, 'algorithm' | 'cost'> & { key: KeySetting };
+
+/** Names a count by what gives its state a meaning. Part of the stored format. */
+export function counterOf(...identity: (string | number)[]): string {
+  return digest(JSON.stringify(identity), 5);
+}
+
+/** A rule for the package's own work. Unless `fields` say otherwise it costs nothing, and only holds a ban. */
+export function hiddenRule(fields: Pick<Rule, 'hidden' | 'name' | 'counter' | 'key'> & Partial<Rule>): Rule {
+  const algorithm = algorithms['fixed-window'];
+  return {
+    scope: '',
+    algorithm,
+    limit: 1,
+    windowMs: 1,
+    cost: 0,
+    hasOwnCost: true,
+    shadow: false,
+    soft: false,
+    ...fields,
+  };
+}
+
+/** Holds the bans that `limiter.ban` sets, for one rule's clients or for all. No change of rules changes its counter. */
+export function manualBanRule(key: KeySetting, ruleName = ''): Rule {
+  return hiddenRule({ hidden: 'ban', name: ruleName || 'ban', counter: counterOf('manual ban', ruleName), key });
+}
+
+function algorithmOf(settings: RuleSettings, inherited: Inherited): Algorithm {
+  if (settings.concurrency !== undefined) return concurrency;
+  return settings.calendar ? calendar : algorithms[settings.algorithm ?? inherited.algorithm ?? 'fixed-window'];
+}
+
+/**
+ * Resolves rules that were written together. The limit is no part of a counter, so usage follows a client across
+ * plans, and across a deploy that changes the limit.
+ */
+export function resolveRules(list: RuleSettings[], inherited: Inherited, scope: string): Rule[] {
+  const identities: string[] = [];
+  return list.map((settings) => {
+    const algorithm = algorithmOf(settings, inherited);
+    const isSlots = algorithm.kind === 'concurrency';
+    const limit = settings.concurrency ?? settings.limit ?? DEFAULT_LIMIT;
+    const periods = settings.calendar && periodsOf(settings.calendar, settings.timeZone ?? 'UTC');
+    const windowMs = isSlots ? LEASE_MS : periods ? 0 : (settings.window ?? DEFAULT_WINDOW_MS);
+    const amount = typeof limit === 'number' ? limit : 'n';
+    const name =
+      settings.name ?? (isSlots ? `${amount}-at-once` : `${amount}-per-${periods?.unit ?? shortDuration(windowMs)}`);
+    const key = settings.key ?? inherited.key;
+
+    const window = periods ? `${periods.unit} ${periods.timeZone}` : windowMs;
+    const identity = JSON.stringify([settings.name ?? '', algorithm.name, window]);
+    const counter = counterOf(scope, identity, identities.filter((other) => other === identity).length);
+    // A named rule's lockout goes by the name alone, so that it outlives a change of window or algorithm.
+    const lockoutCounter = (): string => counterOf('lockout', scope, settings.name ?? counter);
+    identities.push(identity);
+
+    const { anchor, burst, alerts, resetOnSuccess, shadow = false, soft = false } = settings;
+    const lockout =
+      settings.lockout &&
+      hiddenRule({
+        hidden: 'lockout',
+        name,
+        counter: lockoutCounter(),
+        key,
+        algorithm: strikes,
+        banLengthsMs: settings.lockout,
+        shadow,
+      });
+    const cost = isSlots ? 1 : (settings.cost ?? inherited.cost ?? 1);
+    const hasOwnCost = isSlots || settings.cost !== undefined;
+    const counting = { counter, algorithm, limit, windowMs, periods, anchor, burst, key, cost, hasOwnCost };
+    return { name, scope, ...counting, shadow, soft, alerts, resetOnSuccess, lockout, returned: undefined };
+  });
+}
+
+/** The rules, each followed by the rule that holds its lockout, if it has one. */
+export function withLockouts(rules: Rule[]): Rule[] {
+  if (!rules.some((rule) => rule.lockout)) return rules;
+  return rules.flatMap((rule) => (rule.lockout ? [rule, { ...rule.lockout, name: rule.name, key: rule.key }] : rule));
+}
+
+function capacityOf({ algorithm, burst, windowMs }: Rule, limit: number): number {
+  if (limit === 0) return 0;
+  if (burst !== undefined) return burst;
+  return algorithm.holdMs ? Math.min(limit, 1 + productQuotient(limit, LONGEST_DEFAULT_HOLD_MS, windowMs)) : limit;
+}
+
+/** The rule as it applies to one request. Only a calendar rule reads `now` and `anchor`. */
+export function checkOf(rule: Rule, limit: number, cost: number, now: number, anchor?: Anchor): RuleCheck {
+  const boundaries = rule.periods?.around(now, anchor);
+  return {
+    rule,
+    counter: rule.counter,
+    algorithm: rule.algorithm,
+    limit,
+    windowMs: boundaries ? boundaries[2] - boundaries[1] : rule.windowMs,
+    capacity: capacityOf(rule, limit),
+    cost,
+    shadow: rule.shadow,
+    soft: rule.soft,
+    guard: rule.hidden === 'guard',
+    lockout: rule.hidden === 'lockout',
+    anchor,
+    boundaries,
+    banLengthsMs: rule.banLengthsMs,
+    // Refunds and waits set these on a copy, which is ten times slower if it has to add them.
+    admittedAt: undefined,
+    reserved: undefined,
+    patienceMs: undefined,
+  };
+}
+
+/** A check that spends nothing, for steps that need no limit, such as a reset. A computed limit counts as 1. */
+export function bareCheckOf(rule: Rule, now: number): RuleCheck {
+  const anchor = typeof rule.anchor === 'function' ? undefined : rule.anchor;
+  return checkOf(rule, typeof rule.limit === 'number' ? rule.limit : 1, 0, now, anchor);
+}
+
+/** Whether the rule states its cost as a number, which a cost passed to `consume` leaves alone. */
+export function hasFixedCost({ hasOwnCost, cost }: Rule): boolean {
+  return hasOwnCost && typeof cost === 'number';
+}
+
+export function isAddressKey(key: KeySetting): boolean {
+  return key.every((part) => part === 'ip' || part === 'x-forwarded-for');
+}

@@ -1,0 +1,96 @@
+import type * as v from 'valibot';
+import { adopt, type BoundedMap, boundedMap, type Maybe, show, WeirError } from '../base';
+import { anchor, toAnchor } from './anchor';
+import { ruleConflicts } from './conflicts';
+import { type Inherited, type Rule, resolveRules } from './rule';
+import { type KeySchema, type KeySetting, MAX_RULES, type RuleSettings, ruleSchema } from './schema';
+import { validate } from './validate';
+import * as is from './values';
+
+/** How many different rules are remembered. Rules that differ only in `limit`, `cost` or `anchor` are one. */
+const MOST_REMEMBERED = 1000;
+const VARYING = new Set(['limit', 'concurrency', 'burst', 'cost', 'anchor', 'key']);
+const burst = is.between(1, is.MAX_COUNT);
+
+type Given = Record<string, unknown>;
+
+function invalid(problem: string): WeirError {
+  return new WeirError('WEIR_INVALID_RESULT', `the \`rules\` function returned ${problem}`);
+}
+
+/** Text that two rules share if they pass or fail the same checks, and count in the same way. */
+function signatureOf(given: Given, scope: string): string {
+  let signature = scope;
+  for (const option in given) {
+    const value = given[option];
+    const kind = value === null ? 'null' : typeof value;
+    signature += VARYING.has(option) ? `\0${option}:${kind}` : `\0${option}:${kind}:${String(value)}`;
+  }
+  return signature;
+}
+
+/** Reads what a `rules` function returns. Each kind of rule is checked in full once, and after that only its numbers. */
+export class RulesFunction {
+  private readonly remembered: BoundedMap<string, Rule> = boundedMap(MOST_REMEMBERED);
+  private readonly schema: v.GenericSchema<unknown, RuleSettings>;
+  /** How many kinds of rule it has read so far. */
+  kindsRead = 0;
+
+  constructor(
+    private readonly call: is.UserFunction,
+    private readonly keySchema: KeySchema,
+    private readonly inherited: Inherited,
+  ) {
+    this.schema = ruleSchema(keySchema);
+  }
+
+  /** The rules that it has returned lately, the latest first. Their limits are those of whichever client came first. */
+  known(): Rule[] {
+    return [...this.remembered.values()];
+  }
+
+  rulesFor(request: unknown, scope: string): Maybe<Rule[]> {
+    return adopt(this.call(request), (list) => {
+      if (!Array.isArray(list)) throw invalid(`${show(typeof list)}: return a list of rules, or [] for no limit.`);
+      if (list.length > MAX_RULES) throw invalid(`${list.length} rules: return at most ${MAX_RULES}.`);
+      return list.map((given, index) => this.read(given, scope, index));
+    });
+  }
+
+  /** One rule, as the function returned it. */
+  read(given: Given, scope: string, index: number): Rule {
+    const signature = typeof given === 'object' && given !== null ? signatureOf(given, scope) : '';
+    const rule = this.remembered.get(signature) ?? this.remember(signature, given, scope, index);
+    const check = <T>(option: string, schema: v.GenericSchema<unknown, T>): T =>
+      validate(schema, given[option], `rules()[${index}].${option}`, 'WEIR_INVALID_RESULT');
+    const amount = (option: string): number | is.UserFunction =>
+      is.toCount(given[option]) ?? check(option, is.orFunction(is.count));
+    const key = typeof given.key === 'function' ? ([given.key] as KeySetting) : undefined;
+    return {
+      ...rule,
+      limit: amount(given.concurrency === undefined ? 'limit' : 'concurrency'),
+      cost: given.cost === undefined ? rule.cost : amount('cost'),
+      burst: given.burst === undefined ? undefined : is.toCount(given.burst) || check('burst', burst),
+      anchor:
+        given.anchor === undefined ? undefined : (toAnchor(given.anchor) ?? check('anchor', is.orFunction(anchor))),
+      key: given.key === undefined ? rule.key : (key ?? check('key', this.keySchema)),
+    };
+  }
+
+  private remember(signature: string, given: Given, scope: string, index: number): Rule {
+    const path = `rules()[${index}]`;
+    const settings = validate(this.schema, given, path, 'WEIR_INVALID_RESULT');
+    const problems = ruleConflicts(settings, this.inherited.algorithm, `${path}.`);
+    if (settings.name === undefined) problems.push(`\`${path}.name\` is missing. Usage is kept under it, so add one.`);
+    // A field that a database row lacks must not become the default limit.
+    if (settings.limit === undefined && settings.concurrency === undefined)
+      problems.push(`\`${path}.limit\` is undefined: ${is.COUNT_ADVICE}.`);
+    if (problems.length > 0) throw invalid(`a bad rule. ${problems.join(' ')}`);
+
+    const [resolved] = resolveRules([settings], this.inherited, scope);
+    const rule = { ...resolved, returned: { ...settings, cost: undefined, anchor: undefined, burst: undefined } };
+    this.remembered.set(signature, rule);
+    this.kindsRead++;
+    return rule;
+  }
+}

@@ -1,0 +1,129 @@
+import ms from 'ms';
+import * as v from 'valibot';
+import { shortDuration } from '../base';
+
+/** Past these the arithmetic would no longer be exact. */
+export const MAX_COUNT = 10_000_000_000_000;
+export const MAX_DURATION_MS = 3660 * 86_400_000;
+
+export const COUNT_ADVICE = `use a whole number from 0 to ${MAX_COUNT.toLocaleString('en')}`;
+
+/** A whole number, or its digits. Undefined for anything else. */
+export function toCount(value: unknown): number | undefined {
+  const number = typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value;
+  const isCount = typeof number === 'number' && Number.isInteger(number) && number >= 0 && number <= MAX_COUNT;
+  return isCount ? number + 0 : undefined;
+}
+
+function toMilliseconds(value: unknown): number | undefined {
+  const text = typeof value === 'string' ? value.trim().replace(/\s+/g, ' ') : '';
+  let milliseconds = Number.NaN;
+  // `ms` would take bare digits for milliseconds.
+  if (typeof value === 'number' || /^\d*\.?\d+$/.test(text)) milliseconds = Number(value) * 1000;
+  else if (text !== '') milliseconds = ms(text as ms.StringValue);
+  const isDuration = milliseconds === 0 || (milliseconds >= 1 && milliseconds <= MAX_DURATION_MS);
+  return isDuration ? Math.round(milliseconds) : undefined;
+}
+
+/** A schema from a function that returns undefined for what it cannot read. `advice` says what to write instead. */
+export function reading<T>(read: (value: unknown) => T | undefined, advice: string): v.GenericSchema<unknown, T> {
+  return v.pipe(
+    v.unknown(),
+    v.transform(read),
+    v.custom<T | undefined>((value) => value !== undefined, advice),
+  ) as v.GenericSchema<unknown, T>;
+}
+
+export function between(least: number, most: number): v.GenericSchema<unknown, number> {
+  return reading(
+    (value) => {
+      const count = toCount(value);
+      return count !== undefined && count >= least && count <= most ? count : undefined;
+    },
+    `use a whole number from ${least} to ${most.toLocaleString('en')}`,
+  );
+}
+
+/** One of `choices`, in any letter case. */
+export function oneOf<const T extends string>(choices: readonly T[], others = ''): v.GenericSchema<unknown, T> {
+  return reading(
+    (value) => choices.find((choice) => typeof value === 'string' && choice === value.trim().toLowerCase()),
+    `use one of ${choices.map((choice) => `'${choice}'`).join(', ')}${others}`,
+  );
+}
+
+/** One item or a list of them, as a list. */
+export function oneOrMore<T>(item: v.GenericSchema<unknown, T>, most: number): v.GenericSchema<unknown, T[]> {
+  const advice = `list from 1 to ${most.toLocaleString('en')}`;
+  const list = v.pipe(v.array(v.unknown()), v.minLength(1, advice), v.maxLength(most, advice), v.array(item));
+  const single = v.pipe(
+    item,
+    v.transform((value) => [value]),
+  );
+  return v.lazy((value) => (Array.isArray(value) ? list : single));
+}
+
+/** What a function option is called with is the caller's business, and what it returns is checked on each call. */
+export type UserFunction = (...args: unknown[]) => unknown;
+
+export const userFunction = v.custom<UserFunction>((value) => typeof value === 'function', 'use a function');
+
+export function orFunction<T>(schema: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, T | UserFunction> {
+  return v.lazy((value) => (typeof value === 'function' ? userFunction : schema));
+}
+
+export function orFalse<T>(schema: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, T | false> {
+  return v.lazy((value) => (value === false ? v.literal(false) : schema));
+}
+
+export const count = reading(toCount, COUNT_ADVICE);
+
+const DURATION_ADVICE = "use seconds as a number, or text such as '500ms', '15m' or '30 days', from 1 ms to 10 years";
+
+/** The number, if a duration was given with no unit. */
+function bareNumber(value: unknown): number | undefined {
+  return typeof value === 'number' || (typeof value === 'string' && /^\s*\d*\.?\d+\s*$/.test(value))
+    ? Number(value)
+    : undefined;
+}
+
+/** 60000 and 900000 look like milliseconds. 3600 does not, nor does 2592000, which is 30 days but 43.2 minutes. */
+function isRoundInMilliseconds(bare: number): boolean {
+  if (bare % 1000 !== 0) return bare % 500 === 0 && bare % 60 !== 0;
+  return bare % 3600 !== 0 || bare % 60_000 === 0;
+}
+
+/** A duration, read into milliseconds. A bare number is seconds, so one that looks like milliseconds is refused. */
+function durationUnless(isSuspect: (bare: number) => boolean, allowsZero: boolean): v.GenericSchema<unknown, number> {
+  const bothReadings = ({ input }: v.BaseIssue<unknown>): string => {
+    const [ifMs, ifSeconds] = [1, 1000].map((unit) => shortDuration(Math.round(Number(input) * unit)));
+    const readings = `Write '${ifMs}' if you mean milliseconds, or '${ifSeconds}' if you mean seconds`;
+    return `a bare number is seconds, but this looks like milliseconds. ${readings}`;
+  };
+  const isClear = (value: unknown): boolean => {
+    const bare = bareNumber(value) ?? 0;
+    return !(bare > 0 && Number.isFinite(bare) && (isRoundInMilliseconds(bare) || isSuspect(bare)));
+  };
+  const read = reading(
+    (value) => (allowsZero ? toMilliseconds(value) : toMilliseconds(value) || undefined),
+    DURATION_ADVICE,
+  );
+  return v.lazy((value) => (isClear(value) ? read : v.custom<number>(() => false, bothReadings)));
+}
+
+/** A window, or the length of a ban. */
+export const duration = durationUnless(() => false, false);
+/** How long a request may wait, which is seldom minutes. 250 is suspect, but not 120. */
+export const wait = durationUnless((bare) => bare >= 100 && (bare % 60 !== 0 || bare === 300), true);
+/** A timeout or a period, which is seldom over a minute. */
+export const briefDuration = durationUnless((bare) => bare >= 50 && bare !== 60, false);
+
+export const flag = reading((value) => {
+  const word = typeof value === 'string' || typeof value === 'boolean' ? String(value).trim().toLowerCase() : '';
+  return word === 'true' || word === 'false' ? word === 'true' : undefined;
+}, 'use true or false');
+
+export const label = reading(
+  (value) => (typeof value === 'string' && /^\P{Cc}{1,100}$/u.test(value.trim()) ? value.trim() : undefined),
+  'use 1 to 100 characters of text, on one line',
+);

@@ -1,0 +1,83 @@
+import type { Maybe } from '../base';
+import type { Subject } from '../config';
+import type { InternalDecision } from '../limiter';
+
+// All that passes between an adapter and the rest. An adapter describes a request as an `Exchange`, gives it to the
+// gate, and writes the `Answer` in its framework's own way.
+
+/** What the framework says of the proxies in front: trust all, trust none, nothing said, or a test for each hop. */
+export type FrameworkTrust = 'all' | 'none' | 'unset' | ((address: string, hop: number) => boolean);
+
+/** How a response came to an end. */
+export interface Ending {
+  /** Undefined if the client left before the handler had ended the response. */
+  status: number | undefined;
+  /** Set if the client left with nothing sent, so the handler may still be at work. It calls back when that ends. */
+  onHandlerEnd?(listener: () => void): void;
+}
+
+/** One request and its response. */
+export interface Exchange extends Subject {
+  /** What the `count` and `message` functions are given after the request. */
+  readonly response: unknown;
+  /** The address that the connection came from, as the platform spells it. */
+  readonly peer: string | undefined;
+  /** Whether a connection with no address came from this host, as one on a Unix socket does. */
+  readonly isPeerLocal: boolean;
+  /** The decision of the last limiter that this request met. */
+  readonly earlier: InternalDecision | undefined;
+  /** `name` is in lower case. Repeated headers come joined by commas. */
+  header(name: string): string | undefined;
+  frameworkTrust(): FrameworkTrust;
+  /** Whether the response has been sent, or its client has gone. */
+  isOver(): boolean;
+  /** Calls `listener` once, when the response is over. */
+  onEnd(listener: (ending: Ending) => void): void;
+}
+
+export type Headers = [name: string, value: string][];
+
+export interface Body {
+  /** The whole value of `Content-Type`. */
+  type: string;
+  text: string;
+}
+
+export interface Refusal {
+  status: number;
+  /** To be set beside those of the answer. */
+  headers: Headers;
+  /** The client is over a limit, so the `handler` option, if there is one, answers in place of `body`. */
+  isForHandler: boolean;
+  /** Called once the status and the headers are set, since a `message` function may read or change them. */
+  body(): Maybe<Body>;
+}
+
+export interface Answer {
+  /** For `req.rateLimit`, and for the `earlier` of the next limiter's exchange. */
+  decision: InternalDecision;
+  headers: Headers;
+  /** The names to add to `Access-Control-Expose-Headers`, with `exposing`. Empty unless the request has an `Origin`. */
+  exposed: string[];
+  refusal?: Refusal;
+  /** The client has gone, so the handler must not run, and nothing need be sent. */
+  isAbandoned?: boolean;
+}
+
+/** A value of `Access-Control-Expose-Headers` with `names` added to it. */
+export function exposing(value: unknown, names: string[]): string {
+  const listed = String(value ?? '')
+    .split(',')
+    .map((name) => name.trim())
+    .filter(Boolean);
+  const known = new Set(listed.map((name) => name.toLowerCase()));
+  return [...listed, ...names.filter((name) => !known.has(name.toLowerCase()))].join(', ');
+}
+
+/** A signal that aborts when the response is over: for a request that is still waiting, when its client has gone. */
+export function departureOf(exchange: Exchange): AbortSignal {
+  const controller = new AbortController();
+  if (exchange.isOver()) controller.abort();
+  else exchange.onEnd(() => controller.abort());
+  return controller.signal;
+}

@@ -1,0 +1,10 @@
+export { parseAddress } from './address';
+export { PRIVATE_ADDRESSES } from './address-set';
+export { AddressFinder } from './client-address';
+export * from './exchange';
+export { Gate } from './gate';
+export { readLoginOptions } from './login';
+export type * from './options';
+export { failure, jsonBody, unavailable } from './refusal';
+export { requestClientFinder } from './request-clients';
+export { type HttpSettings, readHttpOptions } from './schema';

@@ -1,0 +1,35 @@
+import * as v from 'valibot';
+import { show } from '../base';
+import { type Cost, is, optionsObject, plainObject, validateArgument } from '../config';
+import { EVENTS } from './events';
+
+// What the limiter's methods take.
+
+const costsByRule = v.pipe(plainObject, v.record(v.string(), is.count));
+const cost = v.lazy((value) => (v.is(plainObject, value) ? costsByRule : is.count));
+const maxWait = v.optional(
+  v.lazy((value) => (value === Infinity ? v.literal(Infinity) : is.wait)),
+  Infinity,
+);
+const signal = is.reading(
+  (value) => (typeof (value as AbortSignal)?.throwIfAborted === 'function' ? (value as AbortSignal) : undefined),
+  'use an AbortSignal',
+);
+const rule = v.optional(is.label);
+const key = v.optional(v.any());
+
+export const eventName = v.picklist(EVENTS, `use one of ${EVENTS.map((event) => show(event)).join(', ')}`);
+export const scopeOptions = optionsObject({ plan: v.optional(v.any()), method: v.optional(is.label) });
+export const acquireOptions = optionsObject({ cost: v.optional(cost), maxWait, signal: v.optional(signal) });
+export const wrapOptions = optionsObject({
+  key: v.optional(v.any(), 'all'),
+  cost: v.optional(is.orFunction(cost)),
+  maxWait,
+});
+export const ruleTarget = optionsObject({ rule });
+export const overrideTarget = optionsObject({ rule, key });
+export const overrideOptions = optionsObject({ rule, key, limit: is.count, for: v.optional(is.duration) });
+
+export function readCost(given: unknown): Cost {
+  return is.toCount(given) ?? validateArgument<Cost>(cost, given, 'cost');
+}

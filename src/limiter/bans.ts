@@ -1,0 +1,178 @@
+import { groupBy, inChunks } from '../base';
+import {
+  bareCheckOf,
+  DEFAULT_KEY,
+  hiddenRule,
+  manualBanRule,
+  type Operation,
+  type Rule,
+  type RuleCheck,
+} from '../config';
+import { type BanRecord, type Result, startsBan } from '../store';
+import type { Parts } from './parts';
+import { amendmentsFor, refuseOnOtherStore, rulesNamed, rulesThatMayCount } from './targets';
+import type { Ban, ClientKey } from './types';
+
+const MOST_LISTED = 10_000;
+const READS_AT_ONCE = 1000;
+
+/** By the name of the rule that they are for, or `''` for the whole limiter. */
+const banChecks = new Map<string, RuleCheck>();
+
+function banCheck(ruleName: string): RuleCheck {
+  const check = banChecks.get(ruleName) ?? bareCheckOf(manualBanRule(DEFAULT_KEY, ruleName), 0);
+  banChecks.set(ruleName, check);
+  return check;
+}
+
+/**
+ * The operation, with a look at the manual bans that its clients may be under. With `always`, it looks for bans from
+ * the whole limiter though this process has heard of none.
+ */
+export function withBanChecks({ storage, clock }: Parts, operation: Operation, always: boolean): Operation {
+  const { bansUntil } = storage.control;
+  const now = bansUntil.size > 0 ? clock() : 0;
+  const mayBeBanned = (ruleName: string): boolean => (bansUntil.get(ruleName) ?? -1) > now;
+  const checks = [...operation.checks];
+  const clients = [...operation.clients];
+  const add = (check: RuleCheck, client: string): void => {
+    if (checks.some((other, i) => other.counter === check.counter && clients[i] === client)) return;
+    checks.push(check);
+    clients.push(client);
+  };
+  for (const [i, { rule, shadow }] of operation.checks.entries()) {
+    if (rule.hidden === 'guard' || shadow) continue;
+    if (always || mayBeBanned('')) add(banCheck(''), operation.clients[i]);
+    if (!rule.hidden && mayBeBanned(rule.name)) add(banCheck(rule.name), operation.clients[i]);
+  }
+  return checks.length === operation.checks.length ? operation : { step: operation.step, checks, clients };
+}
+
+/** Records the bans and lockouts that a request has just earned, so that they can be listed. */
+export function recordEarnedBans({ storage }: Parts, { checks, clients }: Operation, { states, now }: Result): void {
+  for (const [i, check] of checks.entries()) {
+    if (!startsBan(check, states[i], now)) continue;
+    const rule = check.lockout ? check.rule.name : '';
+    storage.control.addBan({
+      counter: check.counter,
+      client: clients[i],
+      rule,
+      manual: false,
+      until: states[i].bannedUntil,
+    });
+  }
+}
+
+/** The rules that hold a manual ban from the rule of that name, or from all: one for each way of finding a client. */
+function holdersOf({ policy }: Parts, rules: Rule[], ruleName: string | undefined): Rule[] {
+  const keys = rules.map((rule) => rule.key);
+  if (keys.length === 0 || (ruleName === undefined && policy.rulesFunction)) keys.push(policy.book.inherited.key);
+  return Array.from(new Set(keys), (key) => manualBanRule(key, ruleName));
+}
+
+/**
+ * A ban has a state of its own, which outlives any change of rules. Other processes take up to 2 s to start reading
+ * that, and those of format version 1 never do. So it is also marked on the client's counts, which all read at once.
+ */
+export async function ban(parts: Parts, key: ClientKey, banMs: number, ruleName: string | undefined): Promise<void> {
+  refuseOnOtherStore(parts, '`ban` needs `redis` to reach other processes');
+  const { control } = parts.storage;
+  const rules = rulesNamed(parts, await rulesThatMayCount(parts, key), ruleName);
+  const marked = rules.filter(
+    ({ hidden, scope, returned }) =>
+      (ruleName !== undefined || !(scope.includes('/') || returned)) && hidden !== 'lockout' && hidden !== 'ban',
+  );
+  const amendments = await amendmentsFor(parts, key, [...holdersOf(parts, rules, ruleName), ...marked], 'ban');
+  await Promise.all(
+    amendments.map(async ({ checks: [check], clients }) => {
+      const { states, now } = await parts.amend({ step: 'ban', checks: [{ ...check, banMs }], clients });
+      const until = Math.max(states[0].bannedUntil, now + banMs);
+      if (check.rule.hidden === 'ban')
+        control.addBan({ counter: check.counter, client: clients[0], rule: ruleName ?? '', manual: true, until });
+    }),
+  );
+  await control.flush();
+}
+
+/** Lifts a client's bans and lockouts, and forgets its strikes. With `forgetsUsage`, its usage too. */
+export async function pardon(
+  parts: Parts,
+  key: ClientKey,
+  ruleName: string | undefined,
+  forgetsUsage: boolean,
+): Promise<void> {
+  const { kind, control } = parts.storage;
+  const rules = rulesNamed(parts, await rulesThatMayCount(parts, key), ruleName);
+  const byName = groupBy(
+    rules.filter((rule) => !rule.hidden),
+    (rule) => rule.name,
+  );
+  // A ban outlives a deploy that removes its rule.
+  const names = ruleName === undefined ? new Set([...byName.keys(), ...control.bansUntil.keys()]) : [];
+  const ownHolders = [...names].flatMap((name) =>
+    name === '' ? [] : holdersOf(parts, byName.get(name) ?? rules, name),
+  );
+  const banned = kind === 'other' ? [] : [...rules, ...holdersOf(parts, rules, ruleName), ...ownHolders];
+  // Requests in flight are still running, and keep their slots.
+  const forgotten = rules.filter(
+    ({ algorithm: { kind } }) => kind === 'strikes' || (forgetsUsage && kind !== 'concurrency'),
+  );
+  const amendments = await Promise.all([
+    amendmentsFor(parts, key, forgotten, 'reset'),
+    amendmentsFor(parts, key, banned, 'unban'),
+  ]);
+  await Promise.all(amendments.flat().map((amendment) => parts.amend(amendment)));
+}
+
+/** When the ban in each state ends. It rejects if the store cannot say. */
+async function endsOf(
+  { policy, storage, clock }: Parts,
+  names: Pick<BanRecord, 'counter' | 'client'>[],
+): Promise<number[]> {
+  const byCounter = new Map(policy.knownRules().map((rule) => [rule.counter, rule]));
+  const ends: number[] = [];
+  for (const page of inChunks(names, READS_AT_ONCE)) {
+    const reads = page.map(async ({ counter, client }) => {
+      const rule = byCounter.get(counter) ?? hiddenRule({ hidden: 'ban', name: 'ban', counter, key: DEFAULT_KEY });
+      const { states, now, fallback } = await storage.store.run({
+        step: 'peek',
+        checks: [bareCheckOf(rule, clock())],
+        clients: [client],
+      });
+      if (fallback !== undefined) throw storage.health?.unavailable();
+      return states[0].bannedUntil > now ? states[0].bannedUntil : 0;
+    });
+    ends.push(...(await Promise.all(reads)));
+  }
+  return ends;
+}
+
+/** Format version 1 kept no records, so its bans are found by reading every count. */
+async function findUnrecordedBans(parts: Parts): Promise<void> {
+  const { policy, storage, clock } = parts;
+  const recorded = new Set((await storage.control.bans(clock(), 10 * MOST_LISTED)).map(({ client }) => client));
+  const byCounter = new Map(policy.rules.map((rule) => [rule.counter, rule]));
+  for await (const page of storage.control.states()) {
+    const names = page.filter(({ counter, client }) => byCounter.has(counter) && !recorded.has(client));
+    for (const [index, until] of (await endsOf(parts, names)).entries()) {
+      const { hidden, name } = byCounter.get(names[index].counter) as Rule;
+      if (until > 0)
+        storage.control.addBan({ ...names[index], rule: hidden === 'lockout' ? name : '', manual: !hidden, until });
+    }
+  }
+}
+
+export async function listBans(parts: Parts): Promise<Ban[]> {
+  const { control } = parts.storage;
+  await control.importBans(() => findUnrecordedBans(parts));
+  const records = await control.bans(parts.clock(), MOST_LISTED);
+  const ends = await endsOf(parts, records);
+  await control.dropBans(records.filter((_, index) => ends[index] === 0));
+
+  const bans = new Map<string, Ban>();
+  for (const [index, { client, rule, manual }] of records.entries()) {
+    const [until, id] = [ends[index], JSON.stringify([client, rule, manual])];
+    if (until > (bans.get(id)?.until ?? 0)) bans.set(id, { key: client, until, ...(rule ? { rule } : {}), manual });
+  }
+  return [...bans.values()].sort((one, other) => other.until - one.until);
+}

@@ -1,0 +1,248 @@
+import { expiryOf, SLOT_RETRY_MS, type State } from '../algorithms';
+import { noSuchRule, type Operation, type RuleCheck } from '../config';
+import { admissionTime, type Result } from '../store';
+import { readCost } from './arguments';
+import type { Lease } from './leases';
+import { type Keeper, measuresCost, Reservation, settledCosts } from './reservation';
+import type { Decision, DecisionOutcome, RuleStatus } from './types';
+
+const NONE: readonly string[] = Object.freeze([]);
+const UNAVAILABLE_RETRY_MS = 1000;
+const UNLIMITED: RuleStatus = { name: '', limit: Infinity, remaining: Infinity, used: 0, overage: 0, resetMs: 0 };
+
+/** The limiter, as a decision needs it. */
+export interface Issuer extends Keeper {
+  readonly name: string;
+  readonly shadow: boolean;
+}
+
+/** What the rest of the package knows of a decision. It stays out of a user's logs and JSON. */
+export interface Details {
+  readonly issuer: Issuer;
+  readonly operation: Operation;
+  readonly result: Result;
+  /** The index of the check behind each of the decision's `rules`. */
+  readonly listed: number[];
+  readonly tightest: RuleCheck | undefined;
+  /** False under `onStoreError: 'allow'` or `'deny'` with the store down, when the figures mean nothing. */
+  readonly isCounted: boolean;
+  readonly isCharged: boolean;
+  /** How many resets the limiter had made by then. */
+  readonly resetsSeen: number;
+  reservation: Reservation | undefined;
+  lease: Lease | undefined;
+  /** The decision of the limiter that the same request met before this one. */
+  earlier: InternalDecision | undefined;
+}
+
+/** The state of the lockout that follows a check, or else the check's own. */
+function lockoutOf(checks: RuleCheck[], states: State[], index: number): State {
+  return states[checks[index + 1]?.lockout ? index + 1 : index];
+}
+
+function statusOf(check: RuleCheck, state: State, lockout: State, now: number): RuleStatus {
+  const bannedMs = Math.max(state.bannedUntil, lockout.bannedUntil) - now;
+  const clearInMs = Math.max(expiryOf(state, check) - now, bannedMs, 0);
+  return {
+    name: check.rule.name,
+    limit: check.limit,
+    remaining: bannedMs > 0 ? 0 : Math.max(0, state.free),
+    used: Math.max(0, check.capacity - state.free),
+    overage: state.free < 0 ? -state.free : 0,
+    resetMs: check.algorithm.kind === 'concurrency' && bannedMs <= 0 ? Math.min(clearInMs, SLOT_RETRY_MS) : clearInMs,
+  };
+}
+
+/** The position of the tightest rule: one that can refuse, with the longest wait, then least left, then latest reset. */
+function tightestOf(rules: RuleStatus[], listed: number[], checks: RuleCheck[], states: State[]): number {
+  const leniency = (position: number): number =>
+    checks[listed[position]].shadow ? 2 : Number(checks[listed[position]].soft);
+  const waitMs = (position: number): number =>
+    Math.max(states[listed[position]].waitMs, lockoutOf(checks, states, listed[position]).waitMs);
+  let tightest = 0;
+  for (let position = 1; position < rules.length; position++) {
+    const lead =
+      leniency(tightest) - leniency(position) ||
+      waitMs(position) - waitMs(tightest) ||
+      rules[tightest].remaining - rules[position].remaining ||
+      rules[position].resetMs - rules[tightest].resetMs;
+    if (lead > 0) tightest = position;
+  }
+  return tightest;
+}
+
+/** A store's result, read as a decision. Its public fields never change. */
+export class InternalDecision implements Decision {
+  readonly allowed: boolean;
+  readonly outcome: DecisionOutcome = 'allowed';
+  readonly limiter: string;
+  readonly key: string;
+  readonly rule: string;
+  readonly limit: number;
+  readonly remaining: number;
+  readonly used: number;
+  readonly retryAfterMs: number = 0;
+  readonly resetMs: number;
+  readonly delayMs: number = 0;
+  readonly rules: RuleStatus[] = [];
+  readonly violated: readonly string[] = NONE;
+  readonly degraded: boolean;
+  readonly #details: Details;
+
+  constructor(issuer: Issuer, operation: Operation, result: Result) {
+    const { checks, clients } = operation;
+    const { now, states, fallback } = result;
+    const listed: number[] = [];
+    for (let i = 0; i < checks.length; i++) {
+      if (checks[i].rule.hidden && !(checks[i].guard && states[i].waitMs > 0)) continue;
+      listed.push(i);
+      this.rules.push(statusOf(checks[i], states[i], lockoutOf(checks, states, i), now));
+    }
+    const position = listed.length > 1 ? tightestOf(this.rules, listed, checks, states) : 0;
+    const tightest: RuleCheck | undefined = listed.length > 0 ? checks[listed[position]] : undefined;
+    const status = this.rules[position] ?? UNLIMITED;
+    this.limiter = issuer.name;
+    this.key = clients[listed[position] ?? 0] ?? '';
+    this.rule = status.name;
+    this.limit = status.limit;
+    this.remaining = status.remaining;
+    this.used = status.used;
+    this.resetMs = status.resetMs;
+    this.degraded = fallback !== undefined;
+
+    const isCounted = fallback === undefined || fallback === 'local';
+    let isCharged = isCounted && operation.step === 'consume';
+    if (fallback === 'deny' && tightest && !tightest.shadow && !tightest.soft && !issuer.shadow) {
+      this.outcome = 'unavailable';
+      this.retryAfterMs = UNAVAILABLE_RETRY_MS;
+    }
+    for (let i = 0; isCounted && i < checks.length; i++) {
+      const { waitMs, bannedUntil } = states[i];
+      if (waitMs === 0) continue;
+      const { rule, shadow } = checks[i];
+      const isNews = rule.hidden === 'ban' ? this.violated === NONE : !this.violated.includes(rule.name);
+      if (isNews) this.violated = [...this.violated, rule.name];
+      if (!shadow) isCharged = false;
+      if (shadow || issuer.shadow) {
+        if (this.outcome === 'allowed') this.outcome = 'shadow';
+        continue;
+      }
+      this.retryAfterMs = Math.max(this.retryAfterMs, waitMs);
+      if (this.outcome !== 'banned') this.outcome = bannedUntil > now ? 'banned' : 'refused';
+      if (bannedUntil <= now) continue;
+      this.key = clients[i];
+      this.remaining = 0;
+      this.resetMs = Math.max(this.resetMs, bannedUntil - now);
+    }
+    this.allowed = this.outcome === 'allowed' || this.outcome === 'shadow';
+    for (let i = 0; isCharged && !issuer.shadow && i < checks.length; i++) {
+      const { algorithm, shadow, soft } = checks[i];
+      if (algorithm.holdMs && !shadow && !soft)
+        this.delayMs = Math.max(this.delayMs, algorithm.holdMs(states[i], checks[i]));
+    }
+    const resetsSeen = issuer.resets.count;
+    this.#details = {
+      issuer,
+      operation,
+      result,
+      listed,
+      tightest,
+      isCounted,
+      isCharged,
+      resetsSeen,
+      reservation: undefined,
+      lease: undefined,
+      earlier: undefined,
+    };
+  }
+
+  /** For a request that no rule counted. */
+  static unlimited(issuer: Issuer, key = ''): InternalDecision {
+    return new InternalDecision(
+      issuer,
+      { step: 'peek', checks: [], clients: [key] },
+      { now: 0, states: [], fallback: undefined },
+    );
+  }
+
+  get details(): Details {
+    return this.#details;
+  }
+
+  /** Undefined if nothing was charged. */
+  get reservation(): Reservation | undefined {
+    const details = this.#details;
+    const { issuer, operation, result, isCharged, resetsSeen } = details;
+    if (!isCharged || details.reservation) return details.reservation;
+    const chargeTimes = result.states.map((state) => (state.waitMs > 0 ? undefined : admissionTime(state, result.now)));
+    details.reservation = new Reservation(issuer, operation, chargeTimes, resetsSeen);
+    return details.reservation;
+  }
+
+  // Getters, so that `const { settle } = decision` works, at no cost to a decision that uses neither.
+  get settle(): Decision['settle'] {
+    // Not async: a bad cost must throw where the handler can see it, even if nobody awaits the result.
+    return (given) => {
+      const cost = readCost(given);
+      const settled = typeof cost === 'number' ? this.measuring() : this.having(Object.keys(cost));
+      const costs = settled.map((decision) => settledCosts(decision.#details.operation.checks, cost));
+      return (async () =>
+        void (await Promise.all(settled.map((decision, i) => decision.reservation?.settle(costs[i])))))();
+    };
+  }
+
+  get release(): Decision['release'] {
+    return async () => {
+      await this.#details.lease?.release();
+    };
+  }
+
+  /** Gives back all that the request took, since it will not run after all. */
+  async withdraw(): Promise<void> {
+    await Promise.all([this.release(), this.reservation?.cancel()]);
+  }
+
+  /** A refusal with this decision's figures and nothing charged, `elapsedMs` later. */
+  asRefusal(changes: Pick<Decision, 'outcome' | 'retryAfterMs'> & Partial<Decision>, elapsedMs = 0): InternalDecision {
+    const { issuer, operation, result } = this.#details;
+    const copy = new InternalDecision(
+      issuer,
+      { ...operation, step: 'peek' },
+      { ...result, now: result.now + elapsedMs },
+    );
+    return Object.assign(
+      copy,
+      this,
+      { allowed: false, delayMs: 0, resetMs: Math.max(0, this.resetMs - elapsedMs) },
+      changes,
+    );
+  }
+
+  /** This refusal, for another request that was behind it in line, `elapsedMs` later. */
+  repeat(elapsedMs: number): InternalDecision {
+    return this.asRefusal(
+      { outcome: this.outcome, retryAfterMs: Math.max(1, this.retryAfterMs - elapsedMs) },
+      elapsedMs,
+    );
+  }
+
+  /** This decision, and those of the limiters that the request met before, the latest first. */
+  chain(): InternalDecision[] {
+    return [this, ...(this.#details.earlier?.chain() ?? [])];
+  }
+
+  /** `req.rateLimit` is the last limiter's decision, but the one that measures cost may have come before it. */
+  private measuring(): InternalDecision[] {
+    const measuring = this.chain().filter(({ details }) => details.operation.checks.some(measuresCost));
+    const enforced = measuring.findIndex(({ details }) => !details.issuer.shadow);
+    if (measuring.length === 0) return [this.chain().find(({ rules }) => rules.length > 0) ?? this];
+    return enforced < 0 ? measuring : measuring.slice(0, enforced + 1);
+  }
+
+  private having(ruleNames: string[]): InternalDecision[] {
+    const known = this.chain().flatMap(({ rules }) => rules.map((rule) => rule.name));
+    const unknown = ruleNames.find((name) => !known.includes(name));
+    if (unknown !== undefined && known.length > 0) throw noSuchRule(unknown, known);
+    return this.chain();
+  }
+}

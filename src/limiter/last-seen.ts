@@ -1,0 +1,166 @@
+import { show, WeirError } from '../base';
+import {
+  type Cost,
+  fromPublishedJson,
+  type MethodRules,
+  NO_ROUTE,
+  type Operation,
+  printableId,
+  type Rule,
+  type RuleCheck,
+  RuleSet,
+  type RuleSettings,
+  ruleOptions,
+  toPublishedJson,
+} from '../config';
+import type { Parts } from './parts';
+import type { ClientKey, Scope } from './types';
+
+// A key alone cannot tell a client's plan, nor what the app's functions would give for it. So the limiter notes what
+// they last gave. The notes' fields are part of the stored format: see docs/format.md before changing them.
+
+const LEAST_KEPT_MS = 3_600_000;
+
+const isComputed = ({ limit, anchor, returned }: Rule): boolean =>
+  returned !== undefined || typeof limit === 'function' || typeof anchor === 'function';
+
+function mixIn(digest: number, value: string | number | undefined): number {
+  if (typeof value !== 'string') return (digest * 31 + (value ?? 0)) % 2 ** 46;
+  let mixed = digest;
+  for (let i = 0; i < value.length; i++) mixed = mixIn(mixed, value.charCodeAt(i));
+  return mixed;
+}
+
+function notesOf(
+  checks: RuleCheck[],
+  plan: string | undefined,
+  functionScope: string | undefined,
+): Record<string, string> {
+  const notes: Record<string, string> = plan === undefined ? {} : { plan };
+  const returned: object[] = [];
+  for (const { rule, limit, anchor, algorithm } of checks) {
+    const amount = algorithm.kind === 'concurrency' ? { concurrency: limit } : { limit };
+    if (rule.returned) returned.push(ruleOptions({ ...rule.returned, ...amount, burst: rule.burst, anchor }));
+    else notes[`limit:${rule.counter}`] = JSON.stringify([limit, anchor]);
+  }
+  if (functionScope !== undefined) notes[`rules:${functionScope}`] = toPublishedJson(returned);
+  return notes;
+}
+
+/** Notes, for each client of a request, its plan and what the functions gave for the rules that count it. */
+export function noteLimits(
+  { storage }: Parts,
+  { checks, clients }: Operation,
+  plan: string | undefined,
+  functionScope: string | undefined,
+): void {
+  for (const [first, client] of clients.entries()) {
+    if (clients.indexOf(client) < first) continue;
+    const own = checks.filter((check, i) => clients[i] === client && isComputed(check.rule));
+    let digest = mixIn(mixIn(0, plan), functionScope);
+    let keptMs = LEAST_KEPT_MS;
+    for (const check of checks) keptMs = Math.max(keptMs, 2 * check.windowMs);
+    for (const { counter, limit, capacity, anchor, soft } of own)
+      digest = mixIn(mixIn(mixIn(mixIn(digest, counter), limit), capacity + Number(soft)), anchor);
+    storage.control.note(client, digest, keptMs, () => notesOf(own, plan, functionScope));
+  }
+}
+
+/** The notes on each client that the key could stand for, together. */
+async function notesOn({ policy, clients, storage }: Parts, key: ClientKey): Promise<Record<string, string>> {
+  if (!policy.isComputed) return {};
+  const settings = new Set([policy.book.inherited.key, ...policy.knownRules().map((rule) => rule.key)]);
+  const ids = new Set((await Promise.all(Array.from(settings, (setting) => clients.ids(key, setting)))).flat());
+  return Object.assign({}, ...(await Promise.all(Array.from(ids, (id) => storage.control.notesOn(id)))).reverse());
+}
+
+function returnedIn({ policy }: Parts, notes: Record<string, string>, scope: string): Rule[] | undefined {
+  const text = notes[`rules:${scope}`];
+  const list = text === undefined ? undefined : (fromPublishedJson(text) as RuleSettings[]);
+  return list?.flatMap((options, index) => policy.rulesFunction?.read(options, scope, index) ?? []);
+}
+
+/** The rules that the `rules` function last returned for a client, in whichever process. */
+export async function lastReturnedRules(parts: Parts, key: ClientKey): Promise<Rule[]> {
+  if (!parts.policy.rulesFunction) return [];
+  const notes = await notesOn(parts, key);
+  const scopes = Object.keys(notes).flatMap((field) => /^rules:(.*)/.exec(field)?.[1] ?? []);
+  return scopes.flatMap((scope) => returnedIn(parts, notes, scope) ?? []);
+}
+
+function unknownLimit(what: string): WeirError {
+  const problem = `${what} comes from a function of the request, and no request of this client has been seen lately`;
+  return new WeirError(
+    'WEIR_INVALID_ARGUMENT',
+    `${problem}. Pass the request in place of the key, as in limiter.peek(req).`,
+  );
+}
+
+/** The rule with what its functions last gave for this client, or undefined if that is not known. */
+function asLastSeen(
+  { storage, clock }: Parts,
+  rule: Rule,
+  client: string,
+  notes: Record<string, string>,
+): Rule | undefined {
+  const [noted, anchor] = JSON.parse(notes[`limit:${rule.counter}`] ?? '[]');
+  const limit =
+    typeof rule.limit === 'number'
+      ? rule.limit
+      : (noted ?? storage.control.overrides.find(printableId(client), rule.name, clock())?.limit);
+  if (limit === undefined) return undefined;
+  return { ...rule, limit, anchor: typeof rule.anchor === 'function' ? (anchor ?? undefined) : rule.anchor };
+}
+
+/** Every operation that a key could stand for, with no request to tell by. The first is the likeliest. */
+export async function operationsFor(
+  parts: Parts,
+  key: ClientKey,
+  cost: Cost | undefined,
+  scope: Scope,
+): Promise<Operation[]> {
+  const { policy, clients, clock } = parts;
+  const notes = await notesOn(parts, key);
+  const [firstPlan] = policy.book.plans.keys();
+  const lastPlan = policy.book.plans.has(notes.plan) ? notes.plan : firstPlan;
+  const plan = scope.plan === undefined ? lastPlan : policy.planNamed(scope.plan);
+  const methods =
+    scope.method === undefined ? policy.book.methods.values() : [policy.methodRules(scope.method.toUpperCase())];
+
+  const operations: Operation[] = [];
+  let unknown: WeirError | undefined;
+  for (const method of [...new Set(methods)].filter((each): each is MethodRules => each !== false)) {
+    const isAsked = method.functionScope !== undefined && policy.book.plans.get(plan) !== false;
+    const returned = isAsked ? returnedIn(parts, notes, method.functionScope as string) : [];
+    if (!returned) unknown ??= unknownLimit('`rules`');
+    const all = (returned && policy.combine(plan, method, NO_ROUTE, returned)?.rules) ?? [];
+    // A rule that cannot have counted such a key, as one by address cannot a user's id, is left out.
+    const found = await Promise.all(all.map(async (rule) => ({ rule, ids: await clients.ids(key, rule.key) })));
+    const fitting = found.filter(({ ids }) => ids.length > 0);
+    if (fitting.length === 0 || (fitting.every(({ rule }) => rule.hidden) && all.some((rule) => !rule.hidden)))
+      continue;
+
+    // Such a request has no cost to compute.
+    const rules = fitting.map(({ rule, ids }) =>
+      asLastSeen(
+        parts,
+        typeof rule.cost === 'function' ? { ...rule, cost: 1, hasOwnCost: false } : rule,
+        ids[0],
+        notes,
+      ),
+    );
+    const lacking = rules.indexOf(undefined);
+    if (lacking >= 0) {
+      unknown ??= unknownLimit(`the limit of ${show(fitting[lacking].rule.name)}`);
+      continue;
+    }
+    const checks = await new RuleSet(rules as Rule[], clock).checks(undefined, cost);
+    for (let reading = 0; fitting.some(({ ids }) => reading < ids.length); reading++)
+      operations.push({ step: 'consume', checks, clients: fitting.map(({ ids }) => ids[reading] ?? ids[0]) });
+  }
+  if (operations.length > 0) return operations;
+  throw (
+    unknown ??
+    new WeirError('WEIR_INVALID_ARGUMENT', `no rule of this limiter counts such a client under ${show(scope)}.`)
+  );
+}

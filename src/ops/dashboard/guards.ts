@@ -1,0 +1,56 @@
+import type { Request, RequestHandler, Response } from 'express';
+import { asError } from '../../base';
+import type { UserFunction } from '../../config';
+
+const HEADERS = {
+  'Content-Security-Policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  'Cache-Control': 'no-store',
+  'Cross-Origin-Resource-Policy': 'same-origin',
+  'Referrer-Policy': 'same-origin',
+  'X-Content-Type-Options': 'nosniff',
+};
+
+export function fail(res: Response, status: number, error: string): void {
+  res.status(status).json({ error });
+}
+
+export const protectResponse: RequestHandler = (_req, res, next) => {
+  res.set(HEADERS);
+  next();
+};
+
+export function admitOnly(authorize: UserFunction): RequestHandler {
+  return async (req, res, next) => {
+    let answer: unknown;
+    try {
+      answer = await authorize(req, res);
+    } catch (error) {
+      return next(asError(error));
+    }
+    if (res.headersSent) return;
+    if (answer === true) return next();
+    fail(res, res.hasHeader('WWW-Authenticate') ? 401 : 403, 'You are not authorized.');
+  };
+}
+
+/** Browsers send `Sec-Fetch-Site` only to secure origins, and `Origin` with any change. Other clients send neither. */
+function isCrossOrigin({ headers }: Request): boolean {
+  const site = headers['sec-fetch-site'];
+  if (site !== undefined && site !== 'same-origin' && site !== 'none') return true;
+  if (site === 'same-origin' || headers.origin === undefined) return false;
+  return !URL.canParse(headers.origin) || new URL(headers.origin).host !== headers.host?.toLowerCase();
+}
+
+/** Holds even where the app's own CORS settings would let another site in. */
+export const sameOriginOnly: RequestHandler = (req, res, next) => {
+  if (!isCrossOrigin(req)) return next();
+  fail(res, 403, 'Requests from other origins are refused. A proxy in front must pass on the Host header.');
+};
+
+/** No form can send JSON, so this stops a browser that is too old to name its origin. */
+export const jsonOnly: RequestHandler = (req, res, next) => {
+  if (req.is('application/json')) return next();
+  fail(res, 415, 'Send a JSON object, with Content-Type: application/json.');
+};

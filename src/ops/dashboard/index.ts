@@ -1,0 +1,44 @@
+import { type Request, type Response, Router } from 'express';
+import * as v from 'valibot';
+import type { Awaitable } from '../../config';
+import { is, optionsObject, recordOf, validate } from '../../config';
+import { type AnyLimiter, anyLimiter } from '../any-limiter';
+import { apiRouter } from './api';
+import { dashboardRouter } from './dashboard';
+import { admitOnly, protectResponse } from './guards';
+
+export interface AdminOptions {
+  /** The limiters or middlewares to show: a list, or the values of an object. Required. */
+  limiters: readonly AnyLimiter[] | Readonly<Record<string, AnyLimiter>>;
+  /**
+   * Guards every route. Only `true` lets a request in. Others get a 403, or a 401 if it has set `WWW-Authenticate`,
+   * unless it has answered them itself. Required.
+   */
+  authorize: (req: Request, res: Response) => Awaitable<boolean | undefined>;
+}
+
+const MOST_LIMITERS = 1000;
+
+const inObject = v.pipe(
+  recordOf(v.string(), anyLimiter),
+  v.transform((limiters) => Object.values(limiters)),
+);
+const inList = is.oneOrMore(anyLimiter, MOST_LIMITERS);
+
+const schema = optionsObject({
+  limiters: v.lazy((value) => (Array.isArray(value) || v.is(anyLimiter, value) ? inList : inObject)),
+  authorize: is.userFunction,
+});
+
+/**
+ * A dashboard and a JSON API for the people on call. It starts to record the limiters' decisions at once.
+ *
+ * @example
+ * app.use('/admin/limits', adminRouter({ limiters: [api, login], authorize: (req) => isStaff(req) }));
+ */
+export function adminRouter(options: AdminOptions): Router {
+  const { limiters, authorize } = validate(schema, options);
+  return Router()
+    .use(protectResponse, admitOnly(authorize), dashboardRouter())
+    .use('/api', apiRouter([...new Set(limiters)]));
+}

@@ -1,0 +1,46 @@
+import { type Meter, metrics } from '@opentelemetry/api';
+import * as v from 'valibot';
+import { having, optionsObject, validate, validateArgument } from '../../config';
+import { type AnyLimiter, anyLimiter } from '../any-limiter';
+import { Collector, DESCRIPTIONS, LATENCY_BUCKETS } from './collector';
+
+export interface OtelOptions {
+  /** What creates the instruments. Default: the global provider's meter `'express-weir'`, so start the SDK first. */
+  meter?: Meter;
+}
+
+const schema = optionsObject({
+  meter: v.optional(having<Meter>('createCounter', "use a meter, such as metrics.getMeter('my-app')"), () =>
+    metrics.getMeter('express-weir'),
+  ),
+});
+
+const collectors = new WeakMap<Meter, Collector>();
+
+function createCollector(meter: Meter): Collector {
+  const decisions = meter.createCounter('weir.decisions', { description: DESCRIPTIONS.decisions, unit: '{decision}' });
+  const latency = meter.createHistogram('weir.store.latency', {
+    description: DESCRIPTIONS.latency,
+    unit: 's',
+    advice: { explicitBucketBoundaries: LATENCY_BUCKETS },
+  });
+  const collector = new Collector({
+    addDecisions: (labels, count) => decisions.add(count, labels),
+    recordLatency: (labels, seconds) => latency.record(seconds, labels),
+  });
+  meter.createObservableGauge('weir.degraded', { description: DESCRIPTIONS.degraded }).addCallback((gauge) => {
+    for (const [limiter, value] of collector.degraded()) gauge.observe(value, { limiter });
+  });
+  collectors.set(meter, collector);
+  return collector;
+}
+
+/**
+ * Reports a limiter as `weir.decisions`, `weir.store.latency` and `weir.degraded`. Call it for each limiter. It
+ * returns a function that stops the reporting.
+ */
+export function collectMetrics(limiter: AnyLimiter, options: OtelOptions = {}): () => void {
+  const source = validateArgument(anyLimiter, limiter, 'limiter');
+  const { meter } = validate(schema, options);
+  return (collectors.get(meter) ?? createCollector(meter)).add(source);
+}

@@ -1,0 +1,64 @@
+import { Counter, Gauge, Histogram, type Registry, type RegistryContentType, register } from 'prom-client';
+import * as v from 'valibot';
+import { having, optionsObject, validate, validateArgument } from '../../config';
+import { type AnyLimiter, anyLimiter } from '../any-limiter';
+import { Collector, DESCRIPTIONS, LATENCY_BUCKETS } from './collector';
+
+export interface PrometheusOptions {
+  /** Where the metrics are registered. Default: prom-client's global `register`. */
+  registry?: Registry<RegistryContentType>;
+}
+
+const schema = optionsObject({
+  registry: v.optional(having<Registry>('getSingleMetric', "use one of prom-client's registries"), () => register),
+});
+
+const DEGRADED = 'weir_degraded';
+
+/** By gauge rather than by registry, since a registry that is cleared needs new metrics. */
+const collectors = new WeakMap<object, Collector>();
+
+function createCollector(registry: Registry): Collector {
+  const registers = [registry];
+  const decisions = new Counter({
+    name: 'weir_decisions_total',
+    help: DESCRIPTIONS.decisions,
+    labelNames: ['limiter', 'rule', 'outcome'],
+    registers,
+  });
+  const latency = new Histogram({
+    name: 'weir_store_latency_seconds',
+    help: DESCRIPTIONS.latency,
+    labelNames: ['limiter'],
+    buckets: LATENCY_BUCKETS,
+    registers,
+  });
+  const collector = new Collector({
+    addDecisions: (labels, count) => decisions.inc(labels, count),
+    recordLatency: (labels, seconds) => latency.observe(labels, seconds),
+  });
+  const degraded = new Gauge({
+    name: DEGRADED,
+    help: DESCRIPTIONS.degraded,
+    labelNames: ['limiter'],
+    aggregator: 'max',
+    registers,
+    collect() {
+      this.reset();
+      for (const [limiter, value] of collector.degraded()) this.set({ limiter }, value);
+    },
+  });
+  collectors.set(degraded, collector);
+  return collector;
+}
+
+/**
+ * Reports a limiter as `weir_decisions_total`, `weir_store_latency_seconds` and `weir_degraded`. Call it for each
+ * limiter. It returns a function that stops the reporting.
+ */
+export function collectMetrics(limiter: AnyLimiter, options: PrometheusOptions = {}): () => void {
+  const source = validateArgument(anyLimiter, limiter, 'limiter');
+  const { registry } = validate(schema, options);
+  const gauge = registry.getSingleMetric(DEGRADED);
+  return ((gauge && collectors.get(gauge)) ?? createCollector(registry)).add(source);
+}

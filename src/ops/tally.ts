@@ -1,0 +1,41 @@
+import { detach } from '../base';
+import type { ClientCount } from './reports';
+
+export const TRACKED_CLIENTS = 1000;
+
+export function highest(counts: ClientCount[], most: number): ClientCount[] {
+  return counts.sort((a, b) => b.count - a.count || (a.key < b.key ? -1 : 1)).slice(0, most);
+}
+
+/**
+ * Finds the frequent keys of a stream in bounded memory, after Misra and Gries. A key that makes up more than 1 in 500
+ * of the stream is sure to be there, however many others come.
+ */
+export class Tally {
+  private readonly entries = new Map<string, { count: number; weight: number }>();
+
+  add(key: string): void {
+    const entry = this.entries.get(key);
+    if (entry) {
+      entry.count++;
+      entry.weight++;
+      return;
+    }
+    if (this.entries.size >= TRACKED_CLIENTS) this.dropLighterHalf();
+    this.entries.set(detach(key), { count: 1, weight: 1 });
+  }
+
+  top(most: number): ClientCount[] {
+    const counts = Array.from(this.entries, ([key, { count }]) => ({ key, count }));
+    return highest(counts, most);
+  }
+
+  /** The others lose as much weight, so that those who have gone quiet give way to newcomers. */
+  private dropLighterHalf(): void {
+    const median = Float64Array.from(this.entries.values(), ({ weight }) => weight).sort()[TRACKED_CLIENTS / 2];
+    for (const [key, entry] of this.entries) {
+      entry.weight -= median;
+      if (entry.weight <= 0) this.entries.delete(key);
+    }
+  }
+}

@@ -1,0 +1,74 @@
+import type { State } from '../algorithms';
+import type { Maybe } from '../base';
+import type { Operation, Rule, RuleCheck } from '../config';
+import type { Clock } from './clock';
+
+/** What to do while a shared store is down: the `onStoreError` option. */
+export type Fallback = 'local' | 'allow' | 'deny';
+
+/** What came of an operation. It belongs to the caller: no store reads or changes it later. */
+export interface Result {
+  /** The time by the clock that decided. */
+  now: number;
+  /** The states after the step, one for each check. Of a log they hold only a summary. */
+  states: State[];
+  /** Set when the shared store could not answer. Under `'allow'` and `'deny'` nothing was charged. */
+  fallback: Fallback | undefined;
+}
+
+/** The counts of one limiter. */
+export interface Store {
+  run(operation: Operation): Maybe<Result>;
+  /** Forgets every client. */
+  clear(): Promise<void>;
+  /** Sends on whatever this process holds that a shared store has yet to hear of. */
+  flush(): Promise<void>;
+}
+
+/**
+ * Why a shared store did not answer an operation. It is no `Error`, since an outage makes thousands at once and their
+ * stack traces would stall the process.
+ */
+export class NoAnswer {
+  constructor(
+    readonly cause: Error,
+    /** For an operation that was sent: its result if it turns out to have run, or undefined once it never can. */
+    readonly lateResult?: Promise<Result | undefined>,
+    /** Checks that were sent with no way to learn whether they ran. They count as run, so none is charged twice. */
+    readonly presumedRun: RuleCheck[] = [],
+  ) {}
+}
+
+/** The store ran nothing, since it cannot reach all the states in one step. Each group of indexes can go by itself. */
+export class MustSplit {
+  constructor(readonly groups: number[][]) {}
+}
+
+/** A store across a network. The failover store wraps it, and deals with all that goes wrong. */
+export interface SharedStore {
+  /** Rejects with `NoAnswer` or `MustSplit`. */
+  run(operation: Operation): Maybe<Result>;
+  /** The groups that `run` would ask for with `MustSplit`, if that is known beforehand. */
+  groupsOf(operation: Operation): number[][] | undefined;
+  /** Whether a split request should read all its counts first, because this store cannot always take a charge back. */
+  readonly readsFirst: boolean;
+  /** False while `run` would reject at once for this client. */
+  isUp(client: string): boolean;
+  clear(): Promise<void>;
+  /** Resolves when all that has been sent is answered, or has failed. */
+  drain(): Promise<void>;
+}
+
+export interface StoreContext {
+  /** The limiter's name. */
+  name: string;
+  prefix: string;
+  timeoutMs: number;
+  /** The user's clock, which then rules the store's. */
+  clock: Clock | undefined;
+  maxKeys: number;
+  /** The rules in the options, so that a store can refuse at construction what it cannot count. */
+  rules: Rule[];
+  /** Which of `prefetch` and `syncEvery` is set, if either is. */
+  shortcut: string | undefined;
+}

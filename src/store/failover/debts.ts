@@ -1,0 +1,138 @@
+import type { State } from '../../algorithms';
+import { boundedMap } from '../../base';
+import type { Operation, RuleCheck } from '../../config';
+import type { Clock } from '../clock';
+import type { StateName } from '../control';
+import { Tables } from '../memory';
+import { admissionTime } from '../operations';
+
+/** Charges that fell in one window, or followed one another into a bucket that never emptied. */
+interface Debt {
+  check: RuleCheck;
+  cost: number;
+  /** When the first was admitted. */
+  since: number;
+  /** The state's `at`, which tells one window or log entry from the next. */
+  windowAt: number;
+  /** From then on the charges would count for nothing. */
+  lapsesAt: number;
+}
+
+/** What the process has admitted by itself, and the shared store has yet to hear of. */
+export class Debts {
+  /** A client's one debt is a row, with its check attached. Only several debts are kept as objects. */
+  private readonly tables: Tables;
+  /** The last check of each counter, which a million debts can share. */
+  private readonly checks = boundedMap<string, RuleCheck>(1000);
+
+  constructor(
+    private readonly clock: Clock,
+    maxKeys: number,
+    /** A bucket's debt this young is paid in full: other processes have been filling the same bucket meanwhile. */
+    private readonly youngMs: number,
+  ) {
+    this.tables = new Tables(clock, maxKeys);
+  }
+
+  /** How many counts have debts. */
+  get size(): number {
+    let size = 0;
+    for (const table of this.tables.all()) size += table.size;
+    return size;
+  }
+
+  *names(): Generator<StateName[]> {
+    for (const table of this.tables.all()) yield* table.names();
+  }
+
+  owed(counter: string, client: string): number {
+    return this.load(counter, client).reduce((sum, debt) => sum + debt.cost, 0);
+  }
+
+  /** Records a charge that left the mirror's state as `state`. */
+  add(client: string, given: RuleCheck, state: State, now: number): void {
+    const check = this.shared(given);
+    const debts = this.load(check.counter, client);
+    while (debts.length > 0 && debts[0].lapsesAt <= now) debts.shift();
+    const isBucket = check.algorithm.kind === 'bucket';
+    const lapsesAt = Math.max(check.algorithm.clearAt(state, check), isBucket ? now + this.youngMs : 0);
+    const last = debts.at(-1);
+    if (last && (isBucket || last.windowAt === state.at))
+      Object.assign(last, { check, cost: last.cost + given.cost, lapsesAt });
+    else debts.push({ check, cost: given.cost, since: admissionTime(state, now), windowAt: state.at, lapsesAt });
+    this.save(check.counter, client, debts);
+  }
+
+  /** Takes a refund off the debt that it belongs to. Returns the rest, which is of a charge that the store has. */
+  refund(client: string, { counter, cost, admittedAt = 0 }: RuleCheck): number {
+    const debts = this.load(counter, client);
+    const debt = debts.findLast(({ since }) => since <= admittedAt);
+    if (!debt) return cost;
+    const met = Math.min(cost, debt.cost);
+    debt.cost -= met;
+    this.save(counter, client, debts);
+    return cost - met;
+  }
+
+  forgive(counter: string, client: string): void {
+    this.save(counter, client, []);
+  }
+
+  /** Removes the debts of one count, and returns the charges that pay those that have not lapsed. */
+  collect(counter: string, client: string): Operation[] {
+    const debts = this.load(counter, client);
+    if (debts.length === 0) return [];
+    this.forgive(counter, client);
+    const now = this.clock();
+    return debts
+      .filter(({ cost, lapsesAt }) => cost > 0 && lapsesAt > now)
+      .map((debt) => ({ step: 'charge', checks: [this.paymentOf(debt, now)], clients: [client] }));
+  }
+
+  clear(): void {
+    this.tables.clear();
+  }
+
+  /**
+   * Of a bucket's old debt only what has not drained yet is paid, as of when its turn to drain began. Paid in full, an
+   * hour's admissions would be added to a bucket that others have kept up to date, and would lock the client out.
+   */
+  private paymentOf({ check, cost, since, lapsesAt }: Debt, now: number): RuleCheck {
+    const { algorithm, limit, windowMs } = check;
+    if (algorithm.kind !== 'bucket' || limit === 0 || now - since < this.youngMs)
+      return { ...check, cost, admittedAt: since };
+    const undrained = Math.min(cost, Math.ceil(((lapsesAt - now) * limit) / windowMs));
+    const turnBeganAt = lapsesAt - Math.ceil((undrained * windowMs) / limit);
+    return { ...check, cost: undrained, admittedAt: Math.max(since, turnBeganAt) };
+  }
+
+  private shared(check: RuleCheck): RuleCheck {
+    const last = this.checks.get(check.counter);
+    if (last?.limit === check.limit && last.capacity === check.capacity && last.boundaries === check.boundaries)
+      return last;
+    this.checks.set(check.counter, check);
+    return check;
+  }
+
+  private load(counter: string, client: string): Debt[] {
+    const table = this.tables.of(counter);
+    const row = { at: 0, used: 0, extra: 0, bannedUntil: 0 };
+    const attached = table.read(counter, client, row) as RuleCheck | Debt[] | undefined;
+    if (attached === undefined || Array.isArray(attached)) return attached ?? [];
+    return [
+      {
+        check: attached,
+        cost: row.used,
+        since: row.at,
+        windowAt: row.extra,
+        lapsesAt: table.expiryOf(counter, client),
+      },
+    ];
+  }
+
+  private save(counter: string, client: string, debts: Debt[]): void {
+    const { check, since: at = 0, cost: used = 0, windowAt: extra = 0, lapsesAt = 0 } = debts.at(-1) ?? {};
+    const row = { at, used, extra, bannedUntil: 0 };
+    this.tables.of(counter).write(counter, client, row, debts.length > 1 ? debts : check, lapsesAt, this.clock());
+  }
+}

@@ -1,0 +1,89 @@
+import { clearTimeout, setTimeout } from 'node:timers';
+import { type Logger, shortDuration, show, WeakList, WeirError, warn } from '../../base';
+
+const FIRST_REMINDER_MS = 30_000;
+const LONGEST_REMINDER_MS = 3_600_000;
+
+export interface HealthWatcher {
+  logger?: Logger;
+  /** The first part of the store has failed. */
+  onDown?(error: Error): void;
+  /** A part is back. `isWhole` says whether it was the last. */
+  onUp(isWhole: boolean): void;
+}
+
+/** Tracks which parts of a shared store are down, and tells of an outage once, however many parts and limiters it has. */
+export class Health {
+  isWhole = true;
+  /** Why the first part failed. */
+  cause: Error | undefined = undefined;
+  private partsDown = 0;
+  private reminder: NodeJS.Timeout | undefined;
+  private readonly watchers = new WeakList<HealthWatcher>();
+
+  /** Those that watch one server share `ailing`, so that a logger hears of its outage from only one of them. */
+  constructor(
+    private readonly storeName: string,
+    private readonly ailing = new Set<Health>(),
+  ) {}
+
+  /** Returns a function that stops the watching. The watcher lives for as long as its caller keeps that. */
+  watch(watcher: HealthWatcher): () => void {
+    return this.watchers.add(watcher);
+  }
+
+  /** The error for a call that cannot be done without the store. */
+  unavailable(cause = this.cause ?? new Error('the limiter is closed')): WeirError {
+    return new WeirError('WEIR_STORE_UNAVAILABLE', `${this.storeName} is unavailable (${reasonOf(cause)}).`, { cause });
+  }
+
+  partDown(error: Error): void {
+    if (this.partsDown++ > 0) return;
+    this.isWhole = false;
+    this.cause = error;
+    this.ailing.add(this);
+    this.log(`${this.storeName} is unavailable (${reasonOf(error)}). Until it is back, onStoreError decides.`);
+    this.remindAfter(FIRST_REMINDER_MS, 0);
+    for (const watcher of this.watchers.items()) watcher.onDown?.(error);
+  }
+
+  partUp(): void {
+    this.isWhole = --this.partsDown === 0;
+    if (this.isWhole) {
+      this.stop();
+      this.cause = undefined;
+      this.log(`${this.storeName} is back, and counts are shared again.`);
+    }
+    for (const watcher of this.watchers.items()) watcher.onUp(this.isWhole);
+  }
+
+  stop(): void {
+    clearTimeout(this.reminder);
+    this.ailing.delete(this);
+  }
+
+  private remindAfter(waitMs: number, downMs: number): void {
+    const remind = (): void => {
+      const length = shortDuration(downMs + waitMs);
+      this.log(`${this.storeName} is still unavailable after ${length} (${reasonOf(this.cause as Error)}).`);
+      this.remindAfter(Math.min(2 * waitMs, LONGEST_REMINDER_MS), downMs + waitMs);
+    };
+    this.reminder = setTimeout(remind, waitMs).unref();
+  }
+
+  private loggers(): Logger[] {
+    return this.watchers.items().flatMap((watcher) => watcher.logger ?? []);
+  }
+
+  /** Leaves out the loggers that hear of this outage from one that failed earlier. */
+  private log(message: string): void {
+    const ailing = [...this.ailing];
+    const earlier = ailing.includes(this) ? ailing.slice(0, ailing.indexOf(this)) : ailing;
+    const told = new Set(earlier.flatMap((other) => other.loggers()));
+    for (const logger of new Set(this.loggers())) if (!told.has(logger)) warn(logger, message);
+  }
+}
+
+function reasonOf({ message }: Error): string {
+  return show(message, 300);
+}

@@ -1,0 +1,4 @@
+export * from './breaker';
+export * from './failover-store';
+export * from './health';
+export * from './watchdog';

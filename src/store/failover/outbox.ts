@@ -1,0 +1,132 @@
+import { groupBy, ignore, type Maybe } from '../../base';
+import type { Operation } from '../../config';
+import { MustSplit, NoAnswer, type Result, type SharedStore } from '../contract';
+import { chargedIndexes, isRefused, partOf, undoOf } from '../operations';
+import { runApart } from './apart';
+
+const MOST_HELD = 100_000;
+
+/** A change that the store has yet to take. */
+interface Held {
+  operation: Operation;
+  /** It was sent, and may have run. Until that is known it is neither sent again nor dropped. */
+  isInDoubt: boolean;
+}
+
+/**
+ * Sees that each operation takes effect on a shared store once, whatever fails. A `consume` that goes unanswered ends
+ * up uncharged. Any other change is held, and delivered in order when the store is back.
+ */
+export class Outbox {
+  /** By client, oldest first. */
+  readonly held = new Map<string, Held[]>();
+  /** How many changes have been dropped for lack of room. */
+  dropped = 0;
+  private count = 0;
+
+  constructor(
+    private readonly shared: SharedStore,
+    /** Hears the result of each change that nobody was waiting for. */
+    private readonly onDelivered: (operation: Operation, result: Result) => void,
+  ) {}
+
+  /** Asks the store. It rejects with `NoAnswer`, and has then taken charge of the operation. */
+  ask(operation: Operation): Maybe<Result> {
+    const groups = this.shared.groupsOf(operation);
+    if (groups) return this.askApart(operation, groups);
+    const result = this.shared.run(operation);
+    return result instanceof Promise ? result.catch((failure: unknown) => this.recover(operation, failure)) : result;
+  }
+
+  /** Sends a change that nobody waits for: now if the store is up, and otherwise when it is back. */
+  post(operation: Operation): void {
+    this.hold(operation, false);
+    for (const client of operation.clients) this.deliver(client);
+  }
+
+  /** Sends what is held for a client, if its part of the store is up. The promises never reject. */
+  deliver(client: string): Promise<unknown>[] {
+    const held = this.held.get(client);
+    if (!held || !this.shared.isUp(client)) return [];
+    const ready = held.filter(({ isInDoubt }) => !isInDoubt);
+    this.remove(client, ready);
+    return ready.map(({ operation }) => this.send(operation));
+  }
+
+  /** Sends a change to a store that is up. It never rejects. */
+  async send(operation: Operation): Promise<void> {
+    try {
+      this.onDelivered(operation, await this.ask(operation));
+    } catch {
+      // Either it is held again, or the user's clock threw, which requests report.
+    }
+  }
+
+  clear(): void {
+    this.held.clear();
+    this.count = 0;
+  }
+
+  private async askApart(operation: Operation, groups: number[][]): Promise<Result> {
+    const run = async (part: Operation): Promise<Result> => this.ask(part);
+    if (this.shared.readsFirst && operation.step === 'consume') {
+      const look = await runApart({ ...operation, step: 'peek' }, groups, run);
+      if (isRefused(operation, look)) return look;
+    }
+    return runApart(operation, groups, run);
+  }
+
+  private recover(operation: Operation, failure: unknown): Promise<Result> {
+    if (failure instanceof MustSplit) return this.askApart(operation, failure.groups);
+    if (failure instanceof NoAnswer && failure.presumedRun.length === 0) {
+      const { lateResult } = failure;
+      if (operation.step === 'consume') void lateResult?.then((result) => result && this.undo(operation, result));
+      else if (operation.step !== 'peek') this.holdInDoubt(operation, lateResult);
+    }
+    throw failure;
+  }
+
+  /** The request was answered without the store, so what the store charged for it must not stand. */
+  private undo(operation: Operation, result: Result): void {
+    const charged = chargedIndexes(operation, result);
+    if (charged.length > 0) this.post(undoOf(operation, result, charged));
+  }
+
+  private holdInDoubt(operation: Operation, lateResult: NoAnswer['lateResult']): void {
+    const parts = this.hold(operation, lateResult !== undefined);
+    lateResult
+      ?.then((result) => {
+        for (const part of parts) {
+          const [client] = part.operation.clients;
+          part.isInDoubt = false;
+          if (result) this.remove(client, [part]);
+          else this.deliver(client);
+        }
+        if (result) this.onDelivered(operation, result);
+      })
+      .catch(ignore);
+  }
+
+  private hold(operation: Operation, isInDoubt: boolean): Held[] {
+    const byClient = groupBy(operation.clients.keys(), (index) => operation.clients[index]);
+    return [...byClient].flatMap(([client, indexes]) => {
+      if (this.count >= MOST_HELD) {
+        this.dropped++;
+        return [];
+      }
+      const part = { operation: partOf(operation, indexes), isInDoubt };
+      if (!this.held.get(client)?.push(part)) this.held.set(client, [part]);
+      this.count++;
+      return [part];
+    });
+  }
+
+  private remove(client: string, parts: Held[]): void {
+    const held = this.held.get(client) ?? [];
+    const gone = new Set(parts);
+    const left = held.filter((part) => !gone.has(part));
+    this.count -= held.length - left.length;
+    if (left.length > 0) this.held.set(client, left);
+    else this.held.delete(client);
+  }
+}

@@ -1,0 +1,98 @@
+import { show, WeirError } from '../../base';
+import { Breaker, FIRST_CONNECTION_MS, Health, Watchdog } from '../failover';
+import type { Counters } from './counters';
+import type { Kind, NativeOptions } from './kinds';
+
+/** No client's key lacks a colon. */
+const PROBE_KEY = 'probe';
+
+function openCounters(kind: Kind, options: NativeOptions): Counters {
+  try {
+    return kind.open(options);
+  } catch (cause) {
+    const reason = show((cause as Error).message);
+    const message = `rate-limiter-flexible cannot use this \`storeClient\` (${reason}). Check it, and \`storeType\`.`;
+    throw new WeirError('WEIR_INVALID_OPTION', message, { cause });
+  }
+}
+
+/** Node gives a connection that was refused at several addresses no message, and some clients fail with text. */
+function describe(thrown: unknown): Error {
+  const { message, code } = Object(thrown) as NodeJS.ErrnoException;
+  return message ? (thrown as Error) : new Error(code ?? String(thrown), { cause: thrown });
+}
+
+/** A write that timed out. No store can cancel a call, so it may yet land. */
+export class Overdue<T> {
+  constructor(
+    readonly cause: Error,
+    readonly call: Promise<T>,
+  ) {}
+}
+
+/** The way to one store: it creates the table, times each call, and knows whether the store is up. */
+export class Connection {
+  readonly health: Health;
+  private readonly counters: Counters;
+  private readonly watchdog: Watchdog;
+  readonly breaker: Breaker;
+  private firstContact: Promise<void> | undefined;
+  private isPrepared = false;
+
+  constructor(
+    private readonly kind: Kind,
+    private readonly options: NativeOptions,
+    private readonly timeoutMs: number,
+  ) {
+    this.counters = openCounters(kind, options);
+    this.health = new Health(kind.title);
+    this.watchdog = new Watchdog(timeoutMs);
+    this.breaker = new Breaker({
+      health: this.health,
+      watchdog: this.watchdog,
+      prepare: () => this.prepare(),
+      probe: () => this.probe(),
+    });
+  }
+
+  /** Rejects if the store is down, fails, or is silent for the timeout. With `isWrite`, it rejects with `Overdue`. */
+  async call<T>(send: (counters: Counters) => Promise<T>, isWrite = false): Promise<T> {
+    this.firstContact ??= this.watchdog
+      .within(
+        this.prepare().then(() => this.probe()),
+        Math.max(FIRST_CONNECTION_MS, this.timeoutMs),
+      )
+      .catch((error) => this.breaker.trip(describe(error)));
+    await this.firstContact;
+    if (this.breaker.cause) throw this.breaker.cause;
+
+    const call = this.reach(send);
+    try {
+      return await this.watchdog.within(call);
+    } catch (error) {
+      this.breaker.trip(describe(error));
+      throw isWrite ? new Overdue(describe(error), call) : describe(error);
+    }
+  }
+
+  private async reach<T>(send: (counters: Counters) => Promise<T>): Promise<T> {
+    const obstacle = this.kind.obstacle?.();
+    if (obstacle) throw new Error(obstacle);
+    return send(this.counters);
+  }
+
+  private async prepare(): Promise<void> {
+    const { kind, options, isPrepared } = this;
+    // A store that fails a probe may have come back empty.
+    this.isPrepared = false;
+    if (!isPrepared && !options.tableCreated && kind.prepare) {
+      // Of processes that create one table at the same moment, all but one may fail.
+      await kind.prepare(options).catch(() => kind.prepare?.(options));
+    }
+  }
+
+  private async probe(): Promise<void> {
+    await this.reach((counters) => counters.add(PROBE_KEY, 0, 1));
+    this.isPrepared = true;
+  }
+}

@@ -1,0 +1,44 @@
+import { Shared } from '../../base';
+import type { OtherStore } from '../../config';
+import type { StoreProvider } from '../open';
+import { FlexibleStore, keyPart } from './flexible-store';
+import { KINDS, serveWorkers } from './kinds';
+import { Lanes } from './lanes';
+import { type KindName, type OptionsByKind, readKind, readSettings } from './options';
+import { checkTerms } from './terms';
+
+/**
+ * One of rate-limiter-flexible's stores, for the `store` option. These count fixed windows; a limiter that asks for
+ * more is refused when it is made. For `'cluster'`, call this in the primary as well as in the workers.
+ *
+ * @example
+ * app.use(rateLimiter({ limit: 100, window: '1m', store: flexibleStore('postgres', { storeClient: pool }) }));
+ */
+export function flexibleStore<Kind extends KindName>(
+  kind: Kind,
+  ...options: Kind extends 'cluster' ? [options?: OptionsByKind[Kind]] : [options: OptionsByKind[Kind]]
+): OtherStore;
+export function flexibleStore(kindName: KindName, options: unknown = {}): StoreProvider {
+  const name = readKind(kindName);
+  const settings = readSettings(name, options);
+  const kind = KINDS[name];
+  const lanes = new Shared<string, Lanes>();
+  if (name === 'cluster') serveWorkers();
+
+  return {
+    open(context) {
+      checkTerms(kind, context);
+      const { prefix, timeoutMs } = context;
+      // It insists on a limit and a duration, though each call brings its own.
+      const native = { ...settings, keyPrefix: keyPart(prefix), points: 1, duration: 1 };
+      const share = lanes.take(`${timeoutMs} ${prefix}`, () => new Lanes(kind, native, timeoutMs));
+      const { health, breaker } = share.value.connection;
+      const release = (): void => {
+        if (!share.release()) return;
+        breaker.stop();
+        health.stop();
+      };
+      return { store: new FlexibleStore(kind, share.value, context.name), health, release };
+    },
+  };
+}

@@ -1,0 +1,116 @@
+import cluster from 'node:cluster';
+import * as flexible from 'rate-limiter-flexible';
+import { MAX_COUNT, MAX_DURATION_MS } from '../../config';
+import { Counters } from './counters';
+import { type MemcachedClient, MemcachedCounters } from './memcached';
+import type { KindName, StoreSettings } from './options';
+
+/** rate-limiter-flexible's own options. */
+export type NativeOptions = StoreSettings & { keyPrefix: string; points: number; duration: number };
+
+/** What a kind of store can do, and how to reach it. */
+export interface Kind {
+  /** As messages name it. */
+  title: string;
+  /** Half of what its counts can hold, since racing processes may each add a limit's worth. */
+  mostLimit: number;
+  longestWindowMs: number;
+  needsWholeSeconds: boolean;
+  /** How much too soon it may expire a key. Windows are lengthened by as much. */
+  earlyExpiryMs: number;
+  /** Throws if the options do not suit it. */
+  open(options: NativeOptions): Counters;
+  /** Creates the table, or whatever else must be there before counting. It may be called again. */
+  prepare?(options: NativeOptions): Promise<unknown>;
+  /** Why it cannot be called from this process, if it cannot. */
+  obstacle?(): string | undefined;
+}
+
+type Native = new (options: never, onReady?: (error?: Error) => void) => flexible.RateLimiterAbstract;
+
+const DAY_MS = 86_400_000;
+const IN_32_BITS = { mostLimit: 1_000_000_000 };
+const IN_SECONDS = { needsWholeSeconds: true };
+
+function plain(title: string, Store: Native): Kind {
+  return {
+    title,
+    mostLimit: MAX_COUNT,
+    longestWindowMs: MAX_DURATION_MS,
+    needsWholeSeconds: false,
+    earlyExpiryMs: 0,
+    open: (options) => new Counters(new Store(options as never)),
+  };
+}
+
+/** These try to create their table only once, as they are made. So one instance counts, and others create. */
+function tabled(title: string, Store: Native): Kind {
+  return {
+    ...plain(title, Store),
+    open(options) {
+      let fault: Error | undefined;
+      const limiter = new Store({ ...options, tableCreated: true, ttlSet: true } as never, (error) => {
+        fault ??= error;
+      });
+      if (fault) throw fault;
+      return new Counters(limiter);
+    },
+    prepare: (options) =>
+      new Promise<void>((resolve, reject) => {
+        new Store({ ...options, clearExpiredByTimeout: false } as never, (error) =>
+          error ? reject(error) : resolve(),
+        );
+      }),
+  };
+}
+
+function mongo(options: NativeOptions): flexible.RateLimiterMongo {
+  return new flexible.RateLimiterMongo({ storeClient: undefined, ...options, disableIndexesCreation: true });
+}
+
+function clusterObstacle(): string | undefined {
+  if (cluster.isPrimary) return 'only cluster workers can count on it, and this process is not one';
+  return process.connected ? undefined : 'this worker is disconnected';
+}
+
+export const KINDS: Record<KindName, Kind> = {
+  postgres: { ...tabled('PostgreSQL', flexible.RateLimiterPostgres), ...IN_32_BITS },
+  mysql: { ...tabled('MySQL', flexible.RateLimiterMySQL), ...IN_32_BITS },
+  sqlite: tabled('SQLite', flexible.RateLimiterSQLite),
+  dynamo: tabled('DynamoDB', flexible.RateLimiterDynamo),
+  mongo: {
+    ...plain('MongoDB', flexible.RateLimiterMongo),
+    open: (options) => new Counters(mongo(options)),
+    // Until its unique index is there, racing processes would each insert a count of their own.
+    prepare: async (options) => mongo({ ...options, storeClient: await options.storeClient }).createIndexes(),
+  },
+  prisma: { ...plain('The Prisma database', flexible.RateLimiterPrisma), ...IN_32_BITS },
+  drizzle: { ...plain('The Drizzle database', flexible.RateLimiterDrizzle), ...IN_32_BITS },
+  memcached: {
+    ...plain('Memcached', flexible.RateLimiterMemcache),
+    ...IN_SECONDS,
+    // Its clock ticks once a second, and it reads an expiry of over 30 days as a date.
+    earlyExpiryMs: 1000,
+    longestWindowMs: 29 * DAY_MS,
+    open: (options) =>
+      new MemcachedCounters(new flexible.RateLimiterMemcache(options as never), options.storeClient as MemcachedClient),
+  },
+  redis: { ...plain('Redis', flexible.RateLimiterRedis), ...IN_SECONDS },
+  valkey: { ...plain('Valkey', flexible.RateLimiterValkey), ...IN_SECONDS },
+  'valkey-glide': { ...plain('Valkey', flexible.RateLimiterValkeyGlide), ...IN_SECONDS },
+  upstash: { ...plain('Upstash', flexible.RateLimiterUpstash), ...IN_SECONDS },
+  cluster: {
+    ...plain('The cluster primary', flexible.RateLimiterCluster),
+    // It expires keys by `setTimeout`, which fires at once when asked for 24.9 days or more.
+    longestWindowMs: 24 * DAY_MS,
+    // The primary often builds the same app as its workers. It has nobody to send to, and `obstacle` stops its calls.
+    open: (options) =>
+      new Counters(new (cluster.isPrimary ? flexible.RateLimiterMemory : flexible.RateLimiterCluster)(options)),
+    obstacle: clusterObstacle,
+  },
+};
+
+/** Has this process keep the counts of its workers, if it is a primary. */
+export function serveWorkers(): void {
+  if (cluster.isPrimary) new flexible.RateLimiterClusterMaster();
+}

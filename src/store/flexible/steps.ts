@@ -1,0 +1,89 @@
+import { runStep, type State, type Step } from '../../algorithms';
+import type { RuleCheck } from '../../config';
+import type { Result } from '../contract';
+import { emptyState } from '../operations';
+import { type Reading, type StoredCount, wasOpenAt } from './count';
+
+/** Runs one step for all the checks that wait on one count, and gives a result for each. */
+type BatchStep = (count: StoredCount, checks: RuleCheck[]) => Promise<Result[]>;
+
+function total(checks: RuleCheck[]): number {
+  return checks.reduce((sum, check) => sum + check.cost, 0);
+}
+
+/** Decides each check in turn, from a count of `used`. */
+function decide(step: Step, checks: RuleCheck[], { now, at }: Reading, used: number): Result[] {
+  let count = Math.max(0, used);
+  return checks.map((check) => {
+    const state: State = { ...emptyState(), at, used: count };
+    runStep(step, [check], [state], now);
+    count = state.used;
+    // The store's window opened when it did, even if all that it counted was given back.
+    return { now, states: [{ ...state, at, admittedAt: at }], fallback: undefined };
+  });
+}
+
+/** The results of an amendment, which asks for nothing and so is never told to wait. */
+function report(checks: RuleCheck[], reading: Reading): Result[] {
+  const results = decide('peek', checks, reading, reading.used);
+  for (const { states } of results) states[0].waitMs = 0;
+  return results;
+}
+
+function charged(result: Result): boolean {
+  return result.states[0].changed;
+}
+
+/** Reads first, so that a refusal writes nothing. What the store then answers to the addition is what decides. */
+const consumeAll: BatchStep = async (count, checks) => {
+  const before = await count.read();
+  const results = decide('consume', checks, before, before.used);
+  const hopeful = checks.filter((_, index) => charged(results[index]));
+  if (hopeful.length === 0) return results;
+
+  const added = total(hopeful);
+  let after = before;
+  // Should the addition land after its timeout, these results say what to undo: all that was added.
+  await count.add(added, 0, (reading) => {
+    after = reading;
+    return results.map((result) => ({ ...result, states: [{ ...result.states[0], admittedAt: reading.at }] }));
+  });
+  const finals = decide('consume', hopeful, after, after.used - added);
+  // Another process got there between the two calls.
+  await count.giveBack(total(hopeful.filter((_, index) => !charged(finals[index]))), after);
+  let next = 0;
+  return results.map((result) => (charged(result) ? finals[next++] : result));
+};
+
+const peekAll: BatchStep = async (count, checks) => {
+  const reading = await count.read();
+  return decide('peek', checks, reading, reading.used);
+};
+
+const chargeAll: BatchStep = async (count, checks) => {
+  const before = await count.read();
+  const ageOf = (check: RuleCheck): number => Math.max(0, before.now - (check.admittedAt ?? before.now));
+  const current = checks.filter((check) => ageOf(check) < check.windowMs);
+  // Past twice the largest limit a count could overflow, and no refunds can bring it back under a limit.
+  const amount = Math.min(total(current), 2 * count.kind.mostLimit - before.used);
+  if (amount <= 0) return report(checks, before);
+  const ageMs = current.reduce((least, check) => Math.min(least, ageOf(check)), Infinity);
+  return count.add(amount, ageMs, (after) => report(checks, after));
+};
+
+const refundAll: BatchStep = async (count, checks) => {
+  const before = await count.read();
+  const owed = total(checks.filter((check) => wasOpenAt(before, check.admittedAt as number)));
+  return report(checks, await count.giveBack(Math.min(owed, before.used), before));
+};
+
+export const BATCH_STEPS: Record<Step, BatchStep> = {
+  consume: consumeAll,
+  peek: peekAll,
+  charge: chargeAll,
+  refund: refundAll,
+  reset: async (count, checks) => report(checks, await count.remove()),
+  // These stores hold no bans.
+  ban: peekAll,
+  unban: peekAll,
+};

@@ -1,0 +1,48 @@
+import { shortDuration, WeirError } from '../../base';
+import { conflict, type Rule, type RuleCheck } from '../../config';
+import type { StoreContext } from '../contract';
+import type { Kind } from './kinds';
+
+/** The option that brought a rule in, if it is one that needs more than a fixed window. */
+function optionNeedingMore({ algorithm, hidden, lockout, alerts }: Rule): string | undefined {
+  if (lockout || hidden === 'lockout') return '`lockout`';
+  if (alerts) return '`alerts`';
+  if (hidden === 'strikes') return '`ban`';
+  if (algorithm.name === 'calendar' || algorithm.name === 'concurrency') return `\`${algorithm.name}\``;
+  return algorithm.name === 'fixed-window' ? undefined : `algorithm: '${algorithm.name}'`;
+}
+
+function objection(kind: Kind, rule: Rule, limit: Rule['limit']): string | undefined {
+  const { title, mostLimit, longestWindowMs } = kind;
+  const option = optionNeedingMore(rule);
+  if (option) return `${option} cannot go with \`store\`, which keeps only a count for each fixed window. Remove it`;
+  // Our own counts, such as that of preflights, go up by one and cannot overflow.
+  if (rule.hidden || rule.overrideFactor) return undefined;
+  if (typeof limit === 'number' && limit > mostLimit) {
+    const most = mostLimit.toLocaleString('en');
+    return `\`limit\` is ${limit}, but ${title} keeps 32-bit counts, so a limit can be at most ${most}. Count in larger units`;
+  }
+  const isSplit = kind.needsWholeSeconds && rule.windowMs % 1000 !== 0;
+  if (!isSplit && rule.windowMs <= longestWindowMs) return undefined;
+  const problem = isSplit
+    ? 'expires counts in whole seconds. Round it'
+    : `keeps a count for at most ${shortDuration(longestWindowMs)}. Shorten it`;
+  return `\`window\` is ${shortDuration(rule.windowMs)}, but ${title} ${problem}`;
+}
+
+/** Refuses a limiter that this kind of store could not serve exactly. */
+export function checkTerms(kind: Kind, { rules, clock, shortcut }: StoreContext): void {
+  const reason = [
+    ...rules.map((rule) => objection(kind, rule, rule.limit)),
+    clock && '`clock` cannot go with `store`, whose windows end by its own time. Remove it',
+    shortcut && `\`${shortcut}\` cannot go with \`store\`, which cannot always take quota back. Remove it`,
+  ].find(Boolean);
+  if (reason) throw conflict(`${reason}, or use \`redis\` in place of \`store\`.`);
+}
+
+/** The same for a limit or a rule that a function gave, and so is known only once there is a request. */
+export function checkRequest(kind: Kind, { rule, limit }: RuleCheck): void {
+  const reason = objection(kind, rule, limit);
+  if (reason)
+    throw new WeirError('WEIR_INVALID_RESULT', `a function option returned what cannot be counted: ${reason}.`);
+}

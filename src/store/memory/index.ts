@@ -1,0 +1,4 @@
+export * from './memory-control';
+export * from './memory-store';
+export type { Table } from './table';
+export * from './tables';

@@ -1,0 +1,74 @@
+import { runStep, type State } from '../../algorithms';
+import type { Operation, RuleCheck } from '../../config';
+import type { Clock } from '../clock';
+import type { Result, Store } from '../contract';
+import { emptyState, summarizeLog } from '../operations';
+import type { Tables } from './tables';
+
+/** A log's entries as they are stored. A log of one entry needs none: the state's own numbers say all. */
+function entriesToKeep(state: State): number[] | undefined {
+  const { entries, extra, size, at } = state;
+  if (size - extra === 0 || (size - extra === 2 && entries[extra] === at)) {
+    state.extra = 0;
+    return undefined;
+  }
+  if (entries.length > size) entries.length = size;
+  // Entries that have left the window go only once they are half of the log, so that copying costs each request little.
+  if (extra * 2 < size) return entries;
+  state.extra = 0;
+  return entries.slice(extra);
+}
+
+/** Counts in memory. It answers at once, so each step is atomic. */
+export class MemoryStore implements Store {
+  constructor(
+    private readonly clock: Clock,
+    private readonly tables: Tables,
+  ) {}
+
+  run({ step, checks, clients }: Operation): Result {
+    const now = this.clock();
+    const states = checks.map((check, i) => this.load(check, clients[i]));
+    runStep(step, checks, states, now);
+    for (let i = 0; i < checks.length; i++) {
+      const state = states[i];
+      const oldest = state.entries[state.extra];
+      if (state.changed) this.save(checks[i], clients[i], state, now);
+      else if (state.waitMs > 0) this.tables.of(checks[i].counter).protect(checks[i].counter, clients[i]);
+      if (checks[i].algorithm.keepsLog) summarizeLog(state, oldest);
+    }
+    return { now, states, fallback: undefined };
+  }
+
+  /** Takes on the states that another store answered with. */
+  copy({ checks, clients }: Operation, { states, now }: Result): void {
+    for (let i = 0; i < checks.length; i++) {
+      const state = states[i];
+      this.save(checks[i], clients[i], state.size > 2 ? { ...state, entries: [...state.entries] } : state, now);
+    }
+  }
+
+  async clear(): Promise<void> {
+    this.tables.clear();
+  }
+
+  async flush(): Promise<void> {}
+
+  private load({ counter, algorithm }: RuleCheck, client: string): State {
+    const state = emptyState();
+    const entries = this.tables.of(counter).read(counter, client, state) as number[] | undefined;
+    if (algorithm.keepsLog) {
+      state.entries = entries ?? (state.used > 0 ? [state.at, state.used] : []);
+      state.size = state.entries.length;
+    }
+    return state;
+  }
+
+  private save(check: RuleCheck, client: string, state: State, now: number): void {
+    const { counter, algorithm } = check;
+    const expiry = Math.max(algorithm.clearAt(state, check), state.bannedUntil);
+    const table = this.tables.of(counter);
+    table.write(counter, client, state, algorithm.keepsLog ? entriesToKeep(state) : undefined, expiry, now);
+    if (state.waitMs > 0 || state.bannedUntil > now) table.protect(counter, client);
+  }
+}

@@ -1,0 +1,36 @@
+import { type BoundedMap, boundedMap, detach } from '../base';
+
+const MOST_CLIENTS = 50_000;
+const MOST_NOTES_ON_A_CLIENT = 64;
+
+interface Entry {
+  digest: number;
+  /** Half-way to their expiry, the notes are written again. */
+  renewAt: number;
+  notes: Record<string, string>;
+}
+
+/** The latest notes on each recent client, in this process. */
+export class Notes {
+  private readonly byClient: BoundedMap<string, Entry>;
+
+  constructor(maxKeys: number) {
+    this.byClient = boundedMap(Math.min(maxKeys, MOST_CLIENTS));
+  }
+
+  /** Returns the notes if they are new, or due to be written again. */
+  add(client: string, digest: number, keptMs: number, write: () => Record<string, string>): Entry['notes'] | undefined {
+    const known = this.byClient.get(client);
+    const now = Date.now();
+    if (known?.digest === digest && now < known.renewAt) return undefined;
+    const added = write();
+    const isRoomy = known && Object.keys(known.notes).length < MOST_NOTES_ON_A_CLIENT;
+    const notes = isRoomy ? { ...known.notes, ...added } : added;
+    this.byClient.set(detach(client), { digest, renewAt: now + keptMs / 2, notes });
+    return added;
+  }
+
+  on(client: string): Record<string, string> {
+    return this.byClient.get(client)?.notes ?? {};
+  }
+}

@@ -1,0 +1,95 @@
+import { type Logger, Shared } from '../base';
+import type { Operation, Rule, Settings } from '../config';
+import { type Clock, systemClock } from './clock';
+import type { Result, SharedStore, Store, StoreContext } from './contract';
+import type { Control } from './control';
+import type { Health } from './failover';
+import { MemoryControl, MemoryStore, Tables } from './memory';
+
+/** One limiter's part of a shared store. */
+export interface SharedAccess {
+  store: SharedStore;
+  health: Health;
+  /** Left out by a store that holds only counts. */
+  control?: Control;
+  /** Asks the store for a sign of life, so that `health` is right though no request has come. */
+  ping?(): Promise<unknown>;
+  release(): void;
+}
+
+/** A store other than ours, as `flexibleStore` makes. */
+export interface StoreProvider {
+  open(context: StoreContext): SharedAccess;
+}
+
+/** Where a limiter keeps its counts and all else. */
+export interface Storage extends Pick<Partial<SharedAccess>, 'health' | 'ping'> {
+  kind: 'memory' | 'redis' | 'other';
+  store: Store;
+  control: Control;
+  close(): Promise<void>;
+}
+
+export interface StorageOwner {
+  name: string;
+  rules: Rule[];
+  /** The user's clock, checked. */
+  clock: Clock | undefined;
+  /** Hears the result of a charge that reached the shared store some time after its request was answered. */
+  onLateCharge(operation: Operation, result: Result): void;
+}
+
+/** Limiters with the same name share these, so that one made for each request costs nothing that lasts. */
+const namedInMemory = new Shared<string, { tables: Tables; control: MemoryControl }>();
+const namedOnStores = new WeakMap<object, Shared<string, Storage>>();
+const namedOnUrls = new Shared<string, Storage>();
+
+function inMemory({ name, prefix, maxKeys }: Settings, clock: Clock): Storage {
+  const create = (): { tables: Tables; control: MemoryControl } => {
+    const tables = new Tables(clock, maxKeys);
+    return { tables, control: new MemoryControl(tables, maxKeys) };
+  };
+  const share = name === undefined ? undefined : namedInMemory.take(JSON.stringify([prefix, name]), create);
+  const { tables, control } = share?.value ?? create();
+  return { kind: 'memory', store: new MemoryStore(clock, tables), control, close: async () => void share?.release() };
+}
+
+// The modules below are loaded when they are needed, so that those who count in memory never pay for them.
+
+export function loadRedis(): typeof import('./redis') {
+  return require('./redis');
+}
+
+function onSharedStore(settings: Settings, { name, rules, clock, onLateCharge }: StorageOwner): Storage {
+  const { redis, prefix, timeout: timeoutMs, maxKeys, prefetch, syncEvery, onStoreError } = settings;
+  const shortcut = prefetch ? 'prefetch' : syncEvery === undefined ? undefined : 'syncEvery';
+  const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, rules, shortcut };
+  const access = redis ? loadRedis().openRedis(redis, context) : (settings.store as StoreProvider).open(context);
+
+  const { FailoverStore } = require('./failover') as typeof import('./failover');
+  const { PrefetchStore } = require('./prefetch') as typeof import('./prefetch');
+  const logger: Logger = settings.logger;
+  const options = { onStoreError, maxKeys, clock, timeoutMs, syncEveryMs: syncEvery, logger, onLateCharge };
+  const failover = new FailoverStore(access.store, access.health, options);
+  const store = prefetch ? new PrefetchStore(failover, clock) : failover;
+  const control = access.control ?? new MemoryControl(undefined, maxKeys);
+  const close = async (): Promise<void> => {
+    failover.close();
+    access.release();
+  };
+  return { kind: redis ? 'redis' : 'other', store, control, health: access.health, ping: access.ping, close };
+}
+
+export function openStorage(settings: Settings, owner: StorageOwner): Storage {
+  const { name, redis, prefix, timeout, maxKeys, prefetch, syncEvery, onStoreError, isCopy } = settings;
+  if (!redis && !settings.store) return inMemory(settings, owner.clock ?? systemClock);
+  // Another store checks each limiter's rules as it opens, and a clock rules all that its storage does.
+  if (name === undefined || !redis || owner.clock || isCopy) return onSharedStore(settings, owner);
+
+  const isUrl = typeof redis === 'string';
+  const named = isUrl ? namedOnUrls : (namedOnStores.get(redis) ?? new Shared<string, Storage>());
+  if (!isUrl) namedOnStores.set(redis, named);
+  const key = JSON.stringify([isUrl && redis, prefix, name, timeout, maxKeys, prefetch, syncEvery, onStoreError]);
+  const share = named.take(key, () => onSharedStore(settings, owner));
+  return { ...share.value, close: async () => (share.release() ? share.value.close() : undefined) };
+}

@@ -1,0 +1,65 @@
+import { refusingIndex, type State } from '../algorithms';
+import type { Operation, RuleCheck } from '../config';
+import type { Result } from './contract';
+
+/** For the states of algorithms that keep no log. Nothing writes to it. */
+export const NO_ENTRIES: number[] = [];
+
+export function emptyState(): State {
+  return { at: 0, used: 0, extra: 0, bannedUntil: 0, entries: NO_ENTRIES, size: 0, free: 0, waitMs: 0, changed: false };
+}
+
+/**
+ * Puts two entries in place of a whole log: 1 unit at the time of the `oldest`, and the rest at the newest. That is
+ * exact until the oldest leaves the window, and too strict after that.
+ */
+export function summarizeLog(state: State, oldest: number): void {
+  const { at, used } = state;
+  if (used === 0) state.entries = [];
+  else state.entries = oldest >= at || used === 1 ? [at, used] : [oldest, 1, at, used - 1];
+  state.extra = 0;
+  state.size = state.entries.length;
+}
+
+export function hasOneClient({ clients }: Operation): boolean {
+  return clients.every((client) => client === clients[0]);
+}
+
+export function isRefused({ checks }: Operation, { states }: Result): boolean {
+  return refusingIndex(checks, states) !== undefined;
+}
+
+/** The time by which a refund finds a charge: now, unless the state is ahead of a clock that stepped back. */
+export function admissionTime(state: State, now: number): number {
+  return state.admittedAt ?? Math.max(now, state.at);
+}
+
+/** The indexes of the checks that an operation added to. */
+export function chargedIndexes(operation: Operation, result: Result): number[] {
+  const { step, checks } = operation;
+  if ((step !== 'consume' && step !== 'charge') || isRefused(operation, result)) return [];
+  return [...checks.keys()].filter((index) => checks[index].cost > 0 && result.states[index].waitMs === 0);
+}
+
+/** Whether this `consume` started the ban or lockout that the state holds: it then has its whole length to run. */
+export function startsBan({ banLengthsMs }: RuleCheck, { extra, bannedUntil }: State, now: number): boolean {
+  return banLengthsMs !== undefined && bannedUntil - now === banLengthsMs[extra - 1];
+}
+
+export function partOf({ step, checks, clients }: Operation, indexes: number[]): Operation {
+  return { step, checks: indexes.map((index) => checks[index]), clients: indexes.map((index) => clients[index]) };
+}
+
+/** The check for a refund of `cost`, or for a further charge of it, after `charged` was admitted. */
+export function amendmentOf(charged: RuleCheck, cost: number, admittedAt: number | undefined): RuleCheck {
+  return { ...charged, cost, reserved: charged.cost, admittedAt };
+}
+
+/** The refund of all that the checks at `indexes` were charged. */
+export function undoOf({ checks, clients }: Operation, { states, now }: Result, indexes: number[]): Operation {
+  return {
+    step: 'refund',
+    checks: indexes.map((index) => amendmentOf(checks[index], checks[index].cost, admissionTime(states[index], now))),
+    clients: indexes.map((index) => clients[index]),
+  };
+}

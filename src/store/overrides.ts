@@ -1,0 +1,54 @@
+import { WeirError } from '../base';
+
+const MAX_OVERRIDES = 10_000;
+
+/** A limit set at run time. `''` for the rule or the client means all of them. */
+export interface Override {
+  rule: string;
+  client: string;
+  limit: number;
+  /** Epoch milliseconds, or null if it lasts until cleared. */
+  until: number | null;
+}
+
+const holdsAt = ({ until }: Override, now: number): boolean => until === null || until > now;
+
+/** The overrides that this process knows of. */
+export class Overrides {
+  readonly byClient = new Map<string, Override[]>();
+
+  all(): Override[] {
+    return [...this.byClient.values()].flat();
+  }
+
+  list(now: number): Override[] {
+    return this.all().filter((override) => holdsAt(override, now));
+  }
+
+  /** One for the client beats one for everyone. Among those, one for the rule beats one for every rule. */
+  find(client: string, rule: string, now: number): Override | undefined {
+    const live = this.byClient.get(client)?.filter((override) => holdsAt(override, now));
+    const own = live?.find((override) => override.rule === rule) ?? live?.find((override) => override.rule === '');
+    return own ?? (client === '' ? undefined : this.find('', rule, now));
+  }
+
+  /** With no `override`, it removes the one that there is. */
+  set(rule: string, client: string, override: Override | undefined): void {
+    const overrides = this.byClient.get(client)?.filter((other) => other.rule !== rule) ?? [];
+    if (override) overrides.push(override);
+    if (overrides.length > 0) this.byClient.set(client, overrides);
+    else this.byClient.delete(client);
+  }
+
+  /** Drops those that have ended if room is short, and throws if that frees none. */
+  makeRoom(client: string, now: number): void {
+    if (this.byClient.size < MAX_OVERRIDES || this.byClient.has(client)) return;
+    for (const ended of this.all()) if (!holdsAt(ended, now)) this.set(ended.rule, ended.client, undefined);
+    if (this.byClient.size < MAX_OVERRIDES) return;
+    const advice = 'Clear some, or use `plans` or a function for `limit`.';
+    throw new WeirError(
+      'WEIR_INVALID_ARGUMENT',
+      `a limiter holds overrides for at most ${MAX_OVERRIDES} clients. ${advice}`,
+    );
+  }
+}

@@ -1,0 +1,46 @@
+export interface Command {
+  /** In lower case. */
+  name: string;
+  /** For `eval` its source, and for `evalsha` its hash. */
+  script?: string;
+  /** Without the client's `keyPrefix`. On a Cluster they share a slot. */
+  keys: string[];
+  args: (string | number)[];
+  /** On a Cluster: reject with ASK or TRYAGAIN while the slot moves, where the client would wait for the move to end. */
+  failsFast?: boolean;
+}
+
+/** Text comes as a `Buffer`. A number may come as a string. */
+export type Reply = Buffer | string | number | null | Reply[];
+
+export type Send = (command: Command) => Promise<Reply>;
+
+/** All that the store needs of a Redis library. A user's client is only read and sent commands, never changed. */
+export interface Client {
+  /** What the library puts before each key. SCAN neither adds nor removes it. */
+  readonly keyPrefix: string;
+  readonly isCluster: boolean;
+  /** `dormant` is a lazy client that nobody has connected yet, and `starting` one on its first attempt. */
+  readonly status: 'dormant' | 'starting' | 'ready' | 'down';
+  /** Resolves once it is ready, and connects if that is up to us. It may never settle, and keeps no process alive. */
+  connect(): Promise<void>;
+  /** An error that Redis replied with rejects with the `name` `ReplyError`, and Redis' words as its message. */
+  send: Send;
+  /** Names the server that holds a key. Keys on one server fail together. */
+  nodeOf(key: string): string | undefined;
+  /** A way to each primary, for commands that have no key. */
+  primaries(): Send[];
+  /** Looks for another way to a server that has stopped answering, or has become a replica. */
+  reroute(): void;
+  close(): void;
+}
+
+/** The first word of an error that Redis replied with, such as `MOVED`. Undefined for a fault of the connection. */
+export function replyCode(error: Error): string | undefined {
+  return error.name === 'ReplyError' ? error.message.split(' ', 1)[0] : undefined;
+}
+
+/** What follows the command's name on the wire. */
+export function argumentsOf({ script, keys, args }: Command): (string | number)[] {
+  return script === undefined ? [...keys, ...args] : [script, keys.length, ...keys, ...args];
+}

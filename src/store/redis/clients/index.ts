@@ -1,0 +1,10 @@
+import type { Client } from './contract';
+import { IoredisClient, UrlClient } from './ioredis';
+
+export * from './contract';
+
+/** `target` is the `redis` option: a URL, or a library's client. */
+export function clientFor(target: string | object): Client {
+  if (typeof target === 'string') return new UrlClient(target);
+  return new IoredisClient(target as ConstructorParameters<typeof IoredisClient>[0]);
+}

@@ -1,0 +1,205 @@
+import { isIP } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import slotOf from 'cluster-key-slot';
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
+import { ignore } from '../../../base';
+import { FIRST_CONNECTION_MS } from '../../failover';
+import { argumentsOf, type Client, type Command, type Reply, replyCode, type Send } from './contract';
+
+const STATUS_POLL_MS = 5;
+const CONNECTING = ['connecting', 'connect'];
+
+function sendWith(redis: Redis | Cluster, command: Command): Promise<Reply> {
+  const methods = redis as unknown as Record<string, (args: unknown[]) => Promise<Reply>>;
+  try {
+    return methods[`${command.name}Buffer`](argumentsOf(command));
+  } catch (error) {
+    // As ioredis 5 does when it auto-pipelines to a slot that has no node.
+    return Promise.reject(error);
+  }
+}
+
+const isRedirect = (error: Error): boolean => ['MOVED', 'ASK'].includes(replyCode(error) ?? '');
+
+/** A user's ioredis client. */
+export class IoredisClient implements Client {
+  private hasStarted = false;
+  private connecting: Promise<void> | undefined;
+  protected isClosed = false;
+
+  constructor(protected redis: Redis | Cluster) {}
+
+  get keyPrefix(): string {
+    return this.redis.options.keyPrefix ?? '';
+  }
+
+  get isCluster(): boolean {
+    return this.redis.isCluster;
+  }
+
+  get status(): Client['status'] {
+    const { status } = this.redis;
+    if (status === 'wait') return 'dormant';
+    if (!this.hasStarted && CONNECTING.includes(status)) return 'starting';
+    this.hasStarted = true;
+    return status === 'ready' ? 'ready' : 'down';
+  }
+
+  connect(): Promise<void> {
+    this.connecting ??= this.becomeReady().finally(() => {
+      this.connecting = undefined;
+    });
+    return this.connecting;
+  }
+
+  send(command: Command): Promise<Reply> {
+    const { redis } = this;
+    if (!redis.isCluster) return sendWith(redis, command).catch((error: Error) => this.onPlainError(error, command));
+    const node = command.failsFast ? this.nodeClientOf(command.keys[0]) : undefined;
+    if (!node) return sendWith(redis, command);
+    // A node's client has the prefix only if it was given in `redisOptions`.
+    const keys = node.options.keyPrefix ? command.keys : command.keys.map((key) => this.keyPrefix + key);
+    return sendWith(node, { ...command, keys }).catch((error: Error) => {
+      if (replyCode(error) !== 'MOVED') throw error;
+      return sendWith(redis, command);
+    });
+  }
+
+  nodeOf(key: string): string | undefined {
+    return this.isCluster ? (this.redis as Cluster).slots[slotOf(this.keyPrefix + key)]?.[0] : 'only';
+  }
+
+  primaries(): Send[] {
+    const nodes = this.isCluster ? (this.redis as Cluster).nodes('master') : [this.redis];
+    return nodes.map((node) => (command) => sendWith(node, command));
+  }
+
+  reroute(): void {
+    if (this.isCluster && this.redis.status === 'ready') (this.redis as Cluster).refreshSlotsCache();
+  }
+
+  close(): void {
+    this.isClosed = true;
+  }
+
+  /** It polls, since a listener would change a client that is not ours. */
+  protected async becomeReady(): Promise<void> {
+    if (this.redis.status === 'wait') this.redis.connect().catch(ignore);
+    while (this.status !== 'ready') {
+      if (this.redis.status === 'end' || this.isClosed) throw new Error('the client is closed');
+      await sleep(STATUS_POLL_MS, undefined, { ref: false });
+    }
+  }
+
+  protected onPlainError(error: Error, _command: Command): Promise<Reply> {
+    if (isRedirect(error)) error.message += ': this is a Cluster node, so pass a Cluster client, or the URL';
+    throw error;
+  }
+
+  /** A node's client connects on its first command, and queues commands until it has. */
+  private nodeClientOf(key: string): Redis | undefined {
+    const address = this.nodeOf(key);
+    const node = (this.redis as Cluster)
+      .nodes('master')
+      .find(({ options }) => `${options.host}:${options.port}` === address);
+    return node && ['ready', 'wait', ...CONNECTING].includes(node.status) ? node : undefined;
+  }
+}
+
+/** Loaded here, so that those who bring a client never pay for it. */
+const library = (): typeof import('ioredis') => require('ioredis');
+
+const OWN_OPTIONS = {
+  // We reconnect on demand: the library's own timer would keep the process alive.
+  retryStrategy: null,
+  lazyConnect: true,
+  // So would its wait for a server that is loading its data. Our probes do that job, and need no INFO.
+  enableReadyCheck: false,
+  connectTimeout: FIRST_CONNECTION_MS,
+  disconnectTimeout: 0,
+  // Some proxies speak only RESP2, and some hang up on CLIENT SETINFO.
+  protocol: 2,
+  disableClientInfo: true,
+} satisfies RedisOptions;
+
+/** A connection that we open from a URL. It keeps no process alive, and becomes a Cluster's if it leads to one. */
+export class UrlClient extends IoredisClient {
+  private lastError: Error | undefined;
+
+  constructor(url: string) {
+    const { protocol, hostname } = new URL(url);
+    // Some hosts pick their certificate by the name, which ioredis sends only if told to.
+    const hasName = protocol === 'rediss:' && !isIP(hostname.replace(/^\[|\]$/g, ''));
+    const tls = hasName ? { tls: { servername: hostname } } : {};
+    super(new (library().Redis)(url, { ...OWN_OPTIONS, ...tls, enableOfflineQueue: false }));
+    this.adopt(this.redis as Redis);
+    this.connect().catch(ignore);
+  }
+
+  override reroute(): void {
+    super.reroute();
+    if (!this.isCluster) (this.redis as Redis).stream?.destroy();
+  }
+
+  override close(): void {
+    super.close();
+    if (this.isCluster) this.redis.disconnect();
+    else this.reroute();
+  }
+
+  protected override async becomeReady(): Promise<void> {
+    while (this.status !== 'ready') {
+      if (this.isClosed) throw new Error('the limiter is closed');
+      if (['wait', 'end'].includes(this.redis.status)) await this.attempt();
+      else await sleep(STATUS_POLL_MS, undefined, { ref: false });
+    }
+  }
+
+  protected override async onPlainError(error: Error, command: Command): Promise<Reply> {
+    if (!isRedirect(error) || this.isClosed) throw error;
+    if (!this.isCluster) this.joinCluster(this.redis as Redis);
+    await this.connect();
+    return this.send(command);
+  }
+
+  private async attempt(): Promise<void> {
+    this.lastError = undefined;
+    await this.redis.connect().catch((error: Error) => {
+      this.lastError ??= error;
+    });
+    // A SELECT that fails is only an event, after which ioredis would carry on in database 0.
+    if (!this.lastError || (this.isCluster && this.redis.status === 'ready')) return;
+    if (!this.isCluster) this.reroute();
+    throw this.lastError;
+  }
+
+  private adopt(node: Redis): void {
+    node.on('error', (error: Error & { code?: string; command?: { name: string } }) => {
+      // A new error, without the `command`, which for a failed login holds the password.
+      const reason = error.message || error.code;
+      const isSelect = error.command?.name === 'select';
+      const message = isSelect ? `cannot use database ${node.options.db}: ${reason}` : reason;
+      this.lastError ??= Object.assign(new Error(message), { code: error.code });
+      if (isSelect) node.stream.destroy();
+    });
+    node.on('connect', () => (this.isClosed ? node.stream.destroy() : node.stream.unref()));
+  }
+
+  private joinCluster(seed: Redis): void {
+    const { host, port, username, password, tls, family } = seed.options;
+    const cluster = new (library().Cluster)([{ host, port }], {
+      redisOptions: { ...OWN_OPTIONS, username, password, tls, family },
+      clusterRetryStrategy: null,
+      lazyConnect: true,
+      enableReadyCheck: false,
+      enableOfflineQueue: false,
+      // A certificate is for a name, so the name must not be turned into an address.
+      dnsLookup: (name, done) => done(null, name),
+    });
+    cluster.on('error', ignore);
+    cluster.on('+node', (node: Redis) => this.adopt(node));
+    this.redis = cluster;
+    // After the replies that it still owes.
+    seed.quit().catch(ignore);
+  }
+}

@@ -1,0 +1,55 @@
+import type { StoreContext } from '../contract';
+import type { SharedAccess } from '../open';
+import { shareConnection } from './connection';
+import { Keys, settingsPattern } from './keys';
+import { RedisControl } from './redis-control';
+import { RedisStore } from './redis-store';
+import { scanKeys } from './scan';
+
+/** `target` is the `redis` option: a URL, or a library's client. */
+export function openRedis(target: string | object, context: StoreContext): SharedAccess {
+  const share = shareConnection(target, context.prefix, context.timeoutMs);
+  const connection = share.value;
+  const keys = new Keys(context.prefix, context.name);
+  const control = new RedisControl(connection, keys, context);
+  return {
+    store: new RedisStore(connection, keys, context.clock),
+    health: connection.health,
+    control,
+    ping: () => connection.ping(),
+    release: () => {
+      control.stop();
+      share.release();
+    },
+  };
+}
+
+/** What named limiters have published under a prefix. Its calls reject with `WEIR_STORE_UNAVAILABLE`. */
+export interface Directory {
+  /** The settings of the limiter of that name, as JSON. */
+  find(name: string): Promise<string | undefined>;
+  /** The settings of every limiter. */
+  list(): Promise<string[]>;
+  close(): void;
+}
+
+export function openDirectory(target: string | object, prefix: string, timeoutMs: number): Directory {
+  const share = shareConnection(target, prefix, timeoutMs);
+  const read = async (key: string): Promise<string | undefined> =>
+    (await share.value.command({ name: 'get', keys: [key], args: [] }))?.toString();
+  return {
+    find: (name) => read(new Keys(prefix, name).own('settings')),
+    list: async () => {
+      const found: string[] = [];
+      for await (const keys of scanKeys(share.value, () => settingsPattern(prefix))) {
+        for (const key of keys) {
+          const label = key.slice(prefix.length + 1, key.lastIndexOf(':'));
+          const settings = label.includes(':') || label.includes('{') ? undefined : await read(key);
+          if (settings !== undefined) found.push(settings);
+        }
+      }
+      return found;
+    },
+    close: () => void share.release(),
+  };
+}

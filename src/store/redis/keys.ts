@@ -1,0 +1,80 @@
+import { digest } from '../../base';
+import type { StateName } from '../control';
+
+// Everything here is part of the stored format: see docs/format.md before changing it.
+
+const FORMAT_VERSION = 1;
+const PLAIN_NAME = /^[\w.+-]{1,13}$/;
+const NOT_PRINTABLE_ASCII = /[^ -~]/;
+
+/**
+ * Hash tags whose slots are evenly spaced. A tag for each client would leave a Cluster nothing to batch, since one
+ * script call reaches one slot; with these few, calls stay full and up to 32 shards still share the load.
+ */
+export const TAGS =
+  '6u by 25 f9 tf db o2 gg 8c 06 po 4v ed m1 fa iq k4 ca 4h x5 63 ez 2s yk z6 rc ab i7 c9 tx gy p8'.split(' ');
+
+/** A client as its keys spell it. That spelling is all that a scan shows an operator, so it names the same client. */
+export function spellingOf(client: string): string {
+  return NOT_PRINTABLE_ASCII.test(client) ? `~${digest(client)}` : client;
+}
+
+/** A spelling's index in `TAGS`: the top five bits of its 32-bit FNV-1a hash, multiplied once more to mix them. */
+export function tagOfSpelling(spelling: string): number {
+  let hash = 0x811c9dc5 | 0;
+  for (let i = 0; i < spelling.length; i++) hash = Math.imul(hash ^ spelling.charCodeAt(i), 0x01000193);
+  return Math.imul(hash, 0x9e3779b1) >>> 27;
+}
+
+export function tagOf(client: string): number {
+  return tagOfSpelling(spellingOf(client));
+}
+
+export function escapePattern(text: string): string {
+  return text.replace(/[*?[\]\\]/g, '\\$&');
+}
+
+/** Never written. A proxy sends a script to the server of its first key, so this one keeps a tag's keys together. */
+export const routeKey = (prefix: string, tag: number): string => `${prefix}:route:{${TAGS[tag]}}`;
+export const receiptKey = (prefix: string, tag: number, id: string): string => `${prefix}:receipt:{${TAGS[tag]}}${id}`;
+/** Changes whenever any limiter's overrides do. */
+export const stampKey = (prefix: string): string => `${prefix}:changed`;
+export const settingsPattern = (prefix: string): string => `${escapePattern(prefix)}:*:settings`;
+
+/** Names the Redis keys of one limiter. */
+export class Keys {
+  /** The start of every key of this limiter. */
+  private readonly base: string;
+
+  constructor(prefix: string, name: string) {
+    const label = PLAIN_NAME.test(name) ? name : `${name.slice(0, 7).replace(/[^\w.+-]/g, '_')}~${digest(name, 5)}`;
+    this.base = `${prefix}:${label}:`;
+  }
+
+  own(word: 'overrides' | 'settings' | 'bans' | 'imported'): string {
+    return this.base + word;
+  }
+
+  state(counter: string, tag: number, spelling: string): string {
+    return `${this.base}${FORMAT_VERSION}${counter}{${TAGS[tag]}}${spelling}`;
+  }
+
+  notes(client: string): string {
+    return `${this.base}client{${TAGS[tagOf(client)]}}${spellingOf(client)}`;
+  }
+
+  history(kind: string, start: number): string {
+    return `${this.base}${kind}:${start / 1000}`;
+  }
+
+  /** Matches the states of this limiter and no other: those of one tag, or of all. */
+  statePattern(tag: number | undefined): string {
+    return `${escapePattern(this.base)}${FORMAT_VERSION}?????{${tag === undefined ? '??' : TAGS[tag]}}*`;
+  }
+
+  /** Reads a key that matches `statePattern`. */
+  nameOf(key: string): StateName {
+    const rest = key.slice(this.base.length);
+    return { counter: rest.slice(1, 6), client: rest.slice(10) };
+  }
+}

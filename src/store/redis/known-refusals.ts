@@ -1,0 +1,108 @@
+import { performance } from 'node:perf_hooks';
+import { runStep, type State } from '../../algorithms';
+import type { Operation, RuleCheck } from '../../config';
+import type { Clock } from '../clock';
+import type { Result } from '../contract';
+import { hasOneClient, isRefused } from '../operations';
+
+/** How long a reset or a refund made by another process can go unnoticed. */
+const TRUSTED_MS = 1000;
+const MOST_CLIENTS = 50_000;
+
+interface Refusal {
+  checks: RuleCheck[];
+  states: State[];
+  /** By the clock that decided, the states are right from this time, and until that one. */
+  from: number;
+  until: number;
+  /** How far that clock is ahead of ours. */
+  skewMs: number;
+}
+
+/** Whether the state that Redis sent is enough to give the answer that Redis would. */
+function isEnough(check: RuleCheck, state: State, now: number): boolean {
+  if (state.bannedUntil > now) return true;
+  // Slots free up at any moment, and Redis must hear of each strike.
+  if (check.algorithm.kind === 'concurrency' || check.rule.hidden === 'strikes') return false;
+  // Of a log we know only the oldest entry.
+  return !check.algorithm.keepsLog || state.free + 1 >= check.cost || check.cost > check.capacity;
+}
+
+const copyOf = (states: State[]): State[] => states.map((state) => ({ ...state }));
+
+/** Refuses, without Redis, clients that it has just refused. Only a reset or a refund could make that wrong. */
+export class KnownRefusals {
+  private readonly byClient = new Map<string, Refusal>();
+  /** For operations over several clients, which a change to any of them outdates. */
+  private readonly byClients = new Map<string, Refusal>();
+  private forgetAt = 0;
+
+  constructor(private readonly clock: Clock | undefined) {}
+
+  /** The refusal that Redis would give, if it is known. */
+  recall(operation: Operation): Result | undefined {
+    if (this.isEmpty || operation.step !== 'consume') return undefined;
+    if (performance.now() >= this.forgetAt) this.clear();
+    const { checks, clients } = operation;
+    const refusal = hasOneClient(operation)
+      ? this.byClient.get(clients[0])
+      : this.byClients.get(JSON.stringify(clients));
+    if (refusal === undefined || refusal.checks.length !== checks.length) return undefined;
+
+    const states = copyOf(refusal.states);
+    const now = this.clock ? this.clock() : Date.now() + refusal.skewMs;
+    if (now < refusal.from || now >= refusal.until) return undefined;
+    for (let i = 0; i < checks.length; i++) {
+      if (checks[i].counter !== refusal.checks[i].counter || !isEnough(checks[i], states[i], now)) return undefined;
+    }
+    runStep('peek', checks, states, now);
+    const result = { now, states, fallback: undefined };
+    return isRefused(operation, result) ? result : undefined;
+  }
+
+  /** Takes note of an answer from Redis. */
+  learn(operation: Operation, result: Result): void {
+    const { step, checks, clients } = operation;
+    if (step === 'peek') return;
+    if (step !== 'consume' || !isRefused(operation, result)) {
+      this.forget(operation);
+      return;
+    }
+    const time = performance.now();
+    if (time >= this.forgetAt) {
+      this.clear();
+      this.forgetAt = time + TRUSTED_MS;
+    }
+    if (this.byClient.size + this.byClients.size >= MOST_CLIENTS) return;
+
+    const { now } = result;
+    const states = copyOf(result.states);
+    const logsChangeAt = states.map((state, i) => (state.size > 0 ? state.entries[0] + checks[i].windowMs : Infinity));
+    const refusal = {
+      checks,
+      states,
+      from: now,
+      until: Math.min(now + TRUSTED_MS, ...logsChangeAt),
+      skewMs: now - Date.now(),
+    };
+    if (hasOneClient(operation)) this.byClient.set(clients[0], refusal);
+    else this.byClients.set(JSON.stringify(clients), refusal);
+  }
+
+  /** The operation changes its clients' states. */
+  forget({ step, clients }: Operation): void {
+    if (this.isEmpty) return;
+    for (const client of clients) this.byClient.delete(client);
+    if (step !== 'consume') this.byClients.clear();
+    else if (this.byClients.size > 0) this.byClients.delete(JSON.stringify(clients));
+  }
+
+  clear(): void {
+    this.byClient.clear();
+    this.byClients.clear();
+  }
+
+  private get isEmpty(): boolean {
+    return this.byClient.size === 0 && this.byClients.size === 0;
+  }
+}

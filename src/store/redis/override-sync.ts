@@ -1,0 +1,196 @@
+import { randomUUID } from 'node:crypto';
+import { performance } from 'node:perf_hooks';
+import * as v from 'valibot';
+import { ignore, inChunks } from '../../base';
+import type { Clock } from '../clock';
+import { type Override, Overrides } from '../overrides';
+import type { Command, Reply } from './clients';
+import type { Connection } from './connection';
+import { stampKey } from './keys';
+import type { Polled } from './poller';
+import { evalOf } from './script';
+
+// The hash that this reads and writes is part of the stored format: see docs/format.md before changing it.
+
+/** An override holds for every request 2 s after it is set, so no request is decided by an older reading. */
+const STALE_MS = 1900;
+const IDLE_MS = 10_000;
+const KEPT_SECONDS = 400 * 86_400;
+/** How long an override stays in Redis after its end, for processes whose clocks are behind ours. */
+const SKEW_ALLOWANCE_MS = 60_000;
+const BANS_FIELD = 'bans:';
+
+// ARGV: a field; its value, or '' to delete it; a random text; and, to write only a larger number, 'max'.
+// Each change is logged as "<version> <version before> <field>", in one of 1,000 fields that are used in turn.
+const WRITE = `
+local key, field, value = KEYS[1], ARGV[1], ARGV[2]
+if redis.call('TYPE', key).ok ~= 'hash' then redis.call('DEL', key) end
+if ARGV[4] and (tonumber(redis.call('HGET', key, field)) or 0) >= tonumber(value) then return end
+if value == '' then redis.call('HDEL', key, field) else redis.call('HSET', key, field, value) end
+local before = redis.call('HGET', key, 'version') or 'none'
+local number = (tonumber(string.match(before, '^(%d+):')) or 0) + 1
+local version = string.format('%d:%s', number, ARGV[3])
+redis.call('HSET', key, 'version', version, string.format('change:%d', number % 1000), version .. ' ' .. before .. ' ' .. field)
+redis.call('EXPIRE', key, '${KEPT_SECONDS}')
+return { before, version }`;
+
+// Follows the log back to the version in ARGV[1]. It returns the version, and each changed field with its value.
+// Where the log does not reach, it returns nothing.
+const READ_CHANGES = `
+local version = redis.call('HGET', KEYS[1], 'version')
+local reply, at = { version }, version
+while at ~= ARGV[1] do
+  local number = at and #reply < 2000 and string.match(at, '^(%d+):')
+  local change = number and redis.call('HGET', KEYS[1], string.format('change:%d', number % 1000))
+  local after, before, field = string.match(change or '', '^(%S+) (%S+) (.*)$')
+  if after ~= at then return {} end
+  reply[#reply + 1] = field
+  reply[#reply + 1] = redis.call('HGET', KEYS[1], field) or ''
+  at = before
+end
+return reply`;
+
+// A script, so that the reply is a flat list whatever the client's protocol and options.
+const READ_ALL = `return redis.call('HGETALL', KEYS[1])`;
+
+// Deletes an override that has ended, unless someone has set it anew meanwhile.
+const DROP = `if redis.call('HGET', KEYS[1], ARGV[1]) == ARGV[2] then redis.call('HDEL', KEYS[1], ARGV[1]) end`;
+
+const fromJson = <Schema extends v.GenericSchema>(schema: Schema, text: string): v.InferOutput<Schema> | undefined => {
+  const result = v.safeParse(v.pipe(v.string(), v.parseJson(), schema), text);
+  return result.success ? result.output : undefined;
+};
+const storedField = v.tuple([v.string(), v.string()]);
+const storedOverride = v.object({
+  rule: v.string(),
+  client: v.string(),
+  limit: v.pipe(v.number(), v.safeInteger(), v.minValue(0)),
+  until: v.nullable(v.number()),
+});
+
+const textsOf = (reply: Reply): string[] => (reply as Reply[]).map(String);
+
+/** A limiter's overrides, and the times until which it has manual bans, kept in step with their hash on Redis. */
+export class OverrideSync implements Polled {
+  readonly overrides = new Overrides();
+  readonly bansUntil = new Map<string, number>();
+  readonly watchers = new Set<() => void>();
+  stamp: string | undefined;
+  /** Of the hash, as it was last read. Undefined before that, and null if there is no hash. */
+  private version: string | null | undefined;
+  private confirmedAt = -Infinity;
+  private usedAt = -Infinity;
+  private syncing: Promise<void> | undefined;
+  private refreshing: Promise<void> | undefined;
+  private isStopped = false;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly key: string,
+    private readonly clock: Clock,
+    readonly renew: () => void,
+  ) {}
+
+  get isIdle(): boolean {
+    return this.isStopped || (this.watchers.size === 0 && performance.now() - this.usedAt > IDLE_MS);
+  }
+
+  confirm(time: number): void {
+    this.confirmedAt = Math.max(this.confirmedAt, time);
+  }
+
+  refresh(): Promise<void> | undefined {
+    const now = performance.now();
+    if (now - this.usedAt > STALE_MS) this.connection.poller.add(this);
+    this.usedAt = now;
+    // Those who came earlier may still be waiting, and a request must not overtake them.
+    if (this.refreshing || now - this.confirmedAt < STALE_MS || !this.connection.health.isWhole) return this.refreshing;
+    this.refreshing = this.read(this.connection.watchdog.timeoutMs)
+      // Requests go by what is known, and the next poll tries again.
+      .catch(() => this.confirm(performance.now()))
+      .then(() => {
+        this.refreshing = undefined;
+      });
+    return this.refreshing;
+  }
+
+  sync(): Promise<void> {
+    this.syncing ??= this.read().finally(() => {
+      this.syncing = undefined;
+    });
+    return this.syncing;
+  }
+
+  async set(rule: string, client: string, override: Override | undefined): Promise<void> {
+    const field = JSON.stringify([rule, client]);
+    const value = override ? JSON.stringify(override) : '';
+    const [write, stamp] = this.commandsToWrite([field, value, randomUUID()]);
+    const [before, version] = textsOf(await this.connection.command(write));
+    // Redis may lose this write, and so go back to the version that we knew. The next reading must then notice.
+    this.version = before === (this.version ?? 'none') && this.version !== undefined ? version : '';
+    this.apply(field, value);
+    this.notify();
+    await this.connection.command(stamp);
+  }
+
+  /** Notes it in this process, and returns the commands that tell the others. */
+  extendBans(rule: string, until: number): Command[] {
+    this.apply(BANS_FIELD + rule, String(until));
+    return this.commandsToWrite([BANS_FIELD + rule, until, randomUUID(), 'max']);
+  }
+
+  renewal(): Command[] {
+    return this.version ? [{ name: 'expire', keys: [this.key], args: [KEPT_SECONDS] }] : [];
+  }
+
+  stop(): void {
+    this.isStopped = true;
+  }
+
+  private commandsToWrite(args: Command['args']): Command[] {
+    const stamp = { name: 'set', keys: [stampKey(this.connection.prefix)], args: [randomUUID(), 'EX', 86_400] };
+    return [evalOf(WRITE, [this.key], args), stamp];
+  }
+
+  async read(allowedMs?: number): Promise<void> {
+    const ask = (command: Command): Promise<Reply> => this.connection.command(command, allowedMs);
+    const askedAt = performance.now();
+    const reply = await ask({ name: 'hget', keys: [this.key], args: ['version'] });
+    const version = reply === null ? null : String(reply);
+    if (version !== this.version) {
+      const known = this.version;
+      const [latest, ...changes] =
+        known && version ? textsOf(await ask(evalOf(READ_CHANGES, [this.key], [known]))) : [];
+      if (latest === undefined)
+        this.replaceAll(version === null ? [] : textsOf(await ask(evalOf(READ_ALL, [this.key]))));
+      else for (const [field, value] of inChunks(changes, 2)) this.apply(field, value);
+      this.version = latest ?? version;
+      this.notify();
+    }
+    this.confirm(askedAt);
+  }
+
+  private replaceAll(fieldsAndValues: string[]): void {
+    this.overrides.byClient.clear();
+    for (const [field, value] of inChunks(fieldsAndValues, 2)) {
+      const until = this.apply(field, value)?.until ?? Infinity;
+      if (until < this.clock() - SKEW_ALLOWANCE_MS)
+        this.connection.command(evalOf(DROP, [this.key], [field, value])).catch(ignore);
+    }
+  }
+
+  private apply(field: string, value: string): Override | undefined {
+    if (field.startsWith(BANS_FIELD)) {
+      const rule = field.slice(BANS_FIELD.length);
+      this.bansUntil.set(rule, Math.max(Number(value) || 0, this.bansUntil.get(rule) ?? 0));
+    }
+    const names = field.startsWith('[') ? fromJson(storedField, field) : undefined;
+    const override = names && fromJson(storedOverride, value);
+    if (names) this.overrides.set(names[0], names[1], override);
+    return override;
+  }
+
+  private notify(): void {
+    for (const onChange of this.watchers) onChange();
+  }
+}

@@ -1,0 +1,178 @@
+import { clearInterval, clearTimeout, setInterval, setTimeout } from 'node:timers';
+import { ignore, inBackground, inChunks } from '../../base';
+import { type Clock, systemClock } from '../clock';
+import type { StoreContext } from '../contract';
+import type { BanRecord, Control, SharedHistory, StateName } from '../control';
+import { Notes } from '../notes';
+import type { Override, Overrides } from '../overrides';
+import type { Reply } from './clients';
+import type { Connection } from './connection';
+import { pairsOf, redisHistory } from './history';
+import type { Keys } from './keys';
+import { OverrideSync } from './override-sync';
+import { scanKeys } from './scan';
+import { evalOf } from './script';
+import { WriteBehind } from './write-behind';
+
+const HOUR_MS = 3_600_000;
+const DAY_SECONDS = 86_400;
+/** Late enough that a script which only makes a limiter has ended, and early enough to spare the first request a wait. */
+const FIRST_LOAD_MS = 50;
+/** Longer than a month, so that a job which runs monthly stays known. */
+const SETTINGS_KEPT_SECONDS = 35 * DAY_SECONDS;
+const MOST_BANS = 100_000;
+
+// ARGV: the record, its end, the time before which records have ended, and how long to keep the key at least.
+const ADD_BAN = `
+redis.call('ZADD', KEYS[1], ARGV[2], ARGV[1])
+if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[4]) then redis.call('PEXPIRE', KEYS[1], ARGV[4]) end
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[3])
+if redis.call('ZCARD', KEYS[1]) > ${MOST_BANS} then redis.call('ZREM', KEYS[1], redis.call('ZRANGE', KEYS[1], '0', '0')[1]) end`;
+const READ_BANS = `return redis.call('ZRANGE', KEYS[1], ARGV[1], '-1', 'WITHSCORES')`;
+const ADD_NOTES = `
+redis.call('HSET', KEYS[1], unpack(ARGV, 2))
+if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[1]) then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end`;
+const READ_NOTES = `return redis.call('HGETALL', KEYS[1])`;
+
+const memberOf = ({ counter, client, rule, manual }: BanRecord): string =>
+  JSON.stringify([counter, client, rule, manual]);
+
+/** Overrides, bans, notes and settings on Redis, where every process finds them. */
+export class RedisControl implements Control {
+  readonly overrides: Overrides;
+  readonly bansUntil: Map<string, number>;
+  readonly history: SharedHistory;
+  private readonly sync: OverrideSync;
+  private readonly writes: WriteBehind;
+  private readonly notes: Notes;
+  private readonly clock: Clock;
+  /** Only a named limiter has any. */
+  private settings: string | undefined;
+  private readonly firstLoad: NodeJS.Timeout;
+  private renewals: NodeJS.Timeout | undefined;
+  private readonly stopWatching: () => void;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly keys: Keys,
+    { clock = systemClock, maxKeys }: StoreContext,
+  ) {
+    this.clock = clock;
+    this.sync = new OverrideSync(connection, keys.own('overrides'), clock, () => this.renew());
+    this.overrides = this.sync.overrides;
+    this.bansUntil = this.sync.bansUntil;
+    this.history = redisHistory(connection, keys);
+    this.writes = new WriteBehind(connection);
+    this.notes = new Notes(maxKeys);
+    // A lazy client is for its owner, or for a request, to connect.
+    const start = (): unknown =>
+      connection.client.status !== 'dormant' && this.sync.sync().then(() => this.renew(), ignore);
+    this.firstLoad = inBackground(() => setTimeout(start, FIRST_LOAD_MS).unref());
+    // Redis may have come back empty.
+    this.stopWatching = connection.health.watch({ onUp: (isWhole) => isWhole && this.renew() });
+  }
+
+  refresh(): Promise<void> | undefined {
+    if (this.settings !== undefined && !this.renewals) this.renew();
+    return this.sync.refresh();
+  }
+
+  load(): Promise<void> {
+    return this.sync.read();
+  }
+
+  setOverride(rule: string, client: string, override: Override | undefined): Promise<void> {
+    return this.sync.set(rule, client, override);
+  }
+
+  watch(onChange: () => void): () => void {
+    this.sync.watchers.add(onChange);
+    this.connection.poller.add(this.sync);
+    return () => this.sync.watchers.delete(onChange);
+  }
+
+  addBan(ban: BanRecord): void {
+    const { rule, manual, until } = ban;
+    // Rounded up, so that a run of bans is one change for the other processes to read.
+    const hour = Math.ceil(until / HOUR_MS) * HOUR_MS;
+    if (manual) this.writes.add(`bans ${rule} ${hour}`, this.sync.extendBans(rule, hour));
+    const now = this.clock();
+    const args = [memberOf(ban), until, now - HOUR_MS, Math.max(0, Math.ceil(until - now)) + HOUR_MS];
+    this.writes.add(memberOf(ban), [evalOf(ADD_BAN, [this.keys.own('bans')], args)]);
+  }
+
+  async bans(now: number, most: number): Promise<BanRecord[]> {
+    await this.writes.flush();
+    const pairs = pairsOf(await this.connection.command(evalOf(READ_BANS, [this.keys.own('bans')], [-most])));
+    const records = pairs.reverse().map(([member, until]) => {
+      const [counter, client, rule, manual] = JSON.parse(member);
+      return { counter, client, rule, manual, until };
+    });
+    return records.filter(({ until }) => until > now);
+  }
+
+  async dropBans(bans: BanRecord[]): Promise<void> {
+    if (bans.length > 0)
+      await this.connection.command({ name: 'zrem', keys: [this.keys.own('bans')], args: bans.map(memberOf) });
+  }
+
+  async importBans(find: () => Promise<void>): Promise<void> {
+    const keys = [this.keys.own('imported')];
+    if ((await this.connection.command({ name: 'get', keys, args: [] })) !== null) return;
+    await find();
+    await this.writes.flush();
+    await this.connection.command({ name: 'set', keys, args: ['1', 'EX', SETTINGS_KEPT_SECONDS] });
+  }
+
+  note(client: string, digest: number, keptMs: number, write: () => Record<string, string>): void {
+    const added = this.notes.add(client, digest, keptMs, write);
+    if (!added || this.settings === undefined) return;
+    const args = [Math.ceil(keptMs), ...Object.entries(this.notes.on(client)).flat()];
+    this.writes.add(`notes ${client}`, [evalOf(ADD_NOTES, [this.keys.notes(client)], args)]);
+  }
+
+  async notesOn(client: string): Promise<Record<string, string>> {
+    const own = this.notes.on(client);
+    if (this.settings === undefined && Object.keys(own).length > 0) return own;
+    await this.writes.flush();
+    const reply = await this.connection
+      .command(evalOf(READ_NOTES, [this.keys.notes(client)]), this.connection.watchdog.timeoutMs)
+      .catch(() => []);
+    return { ...own, ...Object.fromEntries(inChunks((reply as Reply[]).map(String), 2)) };
+  }
+
+  publish(settings: string): void {
+    const isChange = this.settings !== undefined && settings !== this.settings;
+    this.settings = settings;
+    if (isChange && this.renewals) this.renew();
+  }
+
+  async *states(): AsyncIterable<StateName[]> {
+    for await (const page of scanKeys(this.connection, (tag) => this.keys.statePattern(tag)))
+      yield page.map((key) => this.keys.nameOf(key));
+  }
+
+  flush(): Promise<void> {
+    return this.writes.flush();
+  }
+
+  stop(): void {
+    clearTimeout(this.firstLoad);
+    clearInterval(this.renewals);
+    this.stopWatching();
+    this.sync.stop();
+  }
+
+  /** Every key expires, so a limiter that still runs renews those that it keeps for good. */
+  private renew(): void {
+    const { settings } = this;
+    this.writes.add('overrides', this.sync.renewal());
+    if (settings !== undefined) {
+      this.writes.add('settings', [
+        { name: 'set', keys: [this.keys.own('settings')], args: [settings, 'EX', SETTINGS_KEPT_SECONDS] },
+      ]);
+      this.renewals ??= inBackground(() => setInterval(() => this.renew(), 6 * HOUR_MS).unref());
+    }
+    void this.writes.flush();
+  }
+}

@@ -1,0 +1,116 @@
+import type { Check, State } from '../../algorithms';
+import type { Operation } from '../../config';
+import type { Result } from '../contract';
+import { emptyState, summarizeLog } from '../operations';
+
+// The other side of this format is lua/driver.lua, which lists its fields.
+
+/** The sequence number and Redis' time. */
+const HEADER_BYTES = 16;
+/** Starts a state that is spelled out, with its wait. Any other is in one of the twelve-byte stored layouts. */
+const IN_FULL = 255;
+
+/** An operation as Redis needs it. */
+export interface Call {
+  operation: Operation;
+  /** One for each check. */
+  keys: string[];
+  /** By the user's clock, if there is one. */
+  now: number | undefined;
+}
+
+export interface Batch {
+  /** Each once, however many calls use it. */
+  keys: string[];
+  /** The script's argument, but for the fields that change each time that it is sent. */
+  text: string;
+}
+
+function forScript(check: Check): object {
+  const { algorithm, limit, windowMs, capacity, cost, shadow, soft, guard, lockout, boundaries, banLengthsMs } = check;
+  const { admittedAt, reserved, banMs, patienceMs } = check;
+  // JSON leaves out what is undefined, which Redis then need not parse.
+  const flags = {
+    keepsLog: algorithm.keepsLog,
+    shadow: shadow || undefined,
+    soft: soft || undefined,
+    guard: guard || undefined,
+    lockout: lockout || undefined,
+  };
+  const rare = { boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs };
+  return { algorithm: algorithm.name, limit, windowMs, capacity, cost, ...flags, ...rare };
+}
+
+/** Most requests to a limiter have the very same list of checks. */
+const encoded = new WeakMap<Check[], string>();
+
+function encodeChecks(checks: Check[]): string {
+  const text = encoded.get(checks) ?? JSON.stringify(checks.map(forScript));
+  encoded.set(checks, text);
+  return text;
+}
+
+/** `firstKeys` go before the others, and are not used. */
+export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
+  // From 1, as Lua counts.
+  const indexByKey = new Map(firstKeys.map((key, index) => [key, index + 1]));
+  const runs: { head: string; indexes: number[] }[] = [];
+  let hasLog = false;
+  let previous: Call | undefined;
+  for (const call of calls) {
+    const { step, checks } = call.operation;
+    if (checks !== previous?.operation.checks || step !== previous.operation.step || call.now !== previous.now) {
+      const head = `"${step}",${call.now ?? false},${encodeChecks(checks)}`;
+      if (head !== runs.at(-1)?.head) runs.push({ head, indexes: [] });
+      hasLog ||= checks.some(({ algorithm }) => algorithm.keepsLog);
+    }
+    previous = call;
+    const { indexes } = runs[runs.length - 1];
+    for (const key of call.keys) indexes.push(indexByKey.get(key) ?? indexByKey.set(key, indexByKey.size + 1).size);
+  }
+  return {
+    keys: [...indexByKey.keys()],
+    text: `${hasLog},[${runs.map(({ head, indexes }) => `[${head},[${indexes}]]`)}]`,
+  };
+}
+
+/** The script's argument. A batch with no sequence number leaves no receipt. */
+export function argumentOf({ text }: Batch, sequence = 0): string {
+  return `[${Math.floor(Date.now())},${sequence},${text}]`;
+}
+
+/** Returns the offset of the next state. */
+function readState(reply: Buffer, offset: number, state: State): number {
+  if (reply[offset] === IN_FULL) {
+    state.at = reply.readDoubleLE(offset + 1);
+    state.used = reply.readDoubleLE(offset + 9);
+    state.extra = reply.readDoubleLE(offset + 17);
+    state.bannedUntil = reply.readDoubleLE(offset + 25);
+    state.waitMs = reply.readDoubleLE(offset + 33);
+    return offset + 41;
+  }
+  const layout = reply[offset] >> 3;
+  const extraRange = layout === 0 ? 2 ** 24 : layout === 1 ? 2 ** 32 : 1;
+  const counts = reply.readUIntBE(offset + 6, 6);
+  state.at = reply.readUIntBE(offset, 6) - layout * 2 ** 43;
+  state.used = Math.floor(counts / extraRange);
+  state.extra = counts - state.used * extraRange;
+  return offset + 12;
+}
+
+/** A result for each call, or undefined if the batch did not run. It throws if the reply is cut short. */
+export function decodeReply(calls: Call[], reply: Buffer): Result[] | undefined {
+  if (reply.length <= HEADER_BYTES) return undefined;
+  const serverNow = reply.readDoubleLE(8);
+  let offset = HEADER_BYTES;
+  return calls.map(({ operation, now = serverNow }) => {
+    const states = operation.checks.map((check) => {
+      const state = emptyState();
+      offset = readState(reply, offset, state);
+      if (check.algorithm.keepsLog) summarizeLog(state, state.extra);
+      state.free = check.algorithm.advance(state, check, now);
+      return state;
+    });
+    return { now, states, fallback: undefined };
+  });
+}
