@@ -43,7 +43,7 @@ export class NodeExchange implements Exchange {
 
   get earlier(): InternalDecision | undefined {
     const { rateLimit } = this.request as { rateLimit?: unknown };
-    return rateLimit instanceof InternalDecision ? rateLimit : undefined;
+    return rateLimit !== undefined && rateLimit instanceof InternalDecision ? rateLimit : undefined;
   }
 
   header(name: string): string | undefined {

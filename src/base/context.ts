@@ -7,6 +7,4 @@ const background = new AsyncResource('express-weir');
  * Runs shared work outside the async context of the request that happened to start it. Otherwise a tracer would put
  * a batch, with other clients' keys, in that request's trace.
  */
-export function inBackground<T>(work: () => T): T {
-  return background.runInAsyncScope(work);
-}
+export const inBackground: <T>(work: () => T) => T = background.runInAsyncScope.bind(background);

@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { isIP, isIPv4 } from 'node:net';
 import parseForwarded from 'forwarded-parse';
 import { type BoundedMap, boundedMap, detach, WeirError } from '../base';
 import { type Address, addressId, addressText, parseAddress } from './address';
@@ -88,12 +88,13 @@ export class AddressFinder {
   }
 
   locate(text: string): Located | undefined {
+    if (isIPv4(text)) return { address: text, id: text };
     const cached = this.cache?.get(text);
     if (cached) return cached;
     const address = parseAddress(text);
     if (address === undefined) return undefined;
     const located = { address, id: addressId(address, this.settings.ipv6Subnet) };
-    if (typeof address !== 'string' && text.length < 64) {
+    if (text.length < 64) {
       this.cache ??= boundedMap(CACHED_ADDRESSES);
       this.cache.set(detach(text), located);
     }

@@ -36,6 +36,8 @@ export class Gate {
   private readonly findClient: ClientFinder<Exchange>;
   private readonly guard: CredentialGuard | undefined;
   private readonly preflights: Preflights;
+  /** Whether a charge can ever hang on how a response ends. */
+  private readonly mayReview: boolean;
 
   /** `exchangeOf` reads what is passed to `limiter.peek` or `consume`, if that is a request of the framework's. */
   constructor(
@@ -56,6 +58,11 @@ export class Gate {
         credentialsPerIp,
         (exchange) => this.addresses.find(exchange, this.behindProxy).id,
       );
+    this.mayReview =
+      settings.count !== 'all' ||
+      settings.resetOnSuccess ||
+      rulesFunction !== undefined ||
+      rules.some((rule) => rule.resetOnSuccess);
     showInStyles(this.limiter, headers || []);
     if (isLogin) noteRefusedPairs(this.limiter);
   }
@@ -120,7 +127,7 @@ export class Gate {
     const answer: Answer = { decision, headers, exposed, refusal };
     if (refusal) return answer;
 
-    const isReviewed = !isPreflight && needsReview(settings, decision);
+    const isReviewed = this.mayReview && !isPreflight && needsReview(settings, decision);
     if (isReviewed || decision.details.lease) {
       // Its handler would run for nobody, and nothing would say when it had ended.
       if (exchange.isOver() && !this.limiter.shadow)

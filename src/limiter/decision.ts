@@ -1,4 +1,4 @@
-import { expiryOf, SLOT_RETRY_MS, type State } from '../algorithms';
+import { SLOT_RETRY_MS, type State } from '../algorithms';
 import { noSuchRule, type Operation, type RuleCheck } from '../config';
 import { admissionTime, type Result } from '../store';
 import { readCost } from './arguments';
@@ -42,7 +42,7 @@ function lockoutOf(checks: RuleCheck[], states: State[], index: number): State {
 
 function statusOf(check: RuleCheck, state: State, lockout: State, now: number): RuleStatus {
   const bannedMs = Math.max(state.bannedUntil, lockout.bannedUntil) - now;
-  const clearInMs = Math.max(expiryOf(state, check) - now, bannedMs, 0);
+  const clearInMs = Math.max(check.algorithm.clearAt(state, check) - now, bannedMs, 0);
   return {
     name: check.rule.name,
     limit: check.limit,

@@ -4,10 +4,9 @@ import { ignore, inBackground } from '../../base';
 import { MustSplit, NoAnswer, type Result } from '../contract';
 import { Breaker, type Health, silence, type Watchdog, type Watcher } from '../failover';
 import { type Client, type Reply, replyCode } from './clients';
+import { argumentOf, type Batch, type Call, decodeReply, encodeBatch, runDriver } from './driver';
 import { receiptKey, TAGS } from './keys';
 import type { KnownRefusals } from './known-refusals';
-import { runDriver } from './script';
-import { argumentOf, type Batch, type Call, decodeReply, encodeBatch } from './wire';
 
 /** Enough to spread the cost of a call, and few enough that Node and Redis each have a batch to work on. */
 const BATCH_SIZE = 32;

@@ -1,9 +1,9 @@
 import { inChunks } from '../../base';
 import type { SharedHistory } from '../control';
 import type { Command, Reply } from './clients';
+import { evalOf } from './clients';
 import type { Connection } from './connection';
 import type { Keys } from './keys';
-import { evalOf } from './script';
 
 // Scripts, so that no key is ever without its expiry, and replies are flat lists whatever the client's protocol.
 const ADD_COUNTS = `

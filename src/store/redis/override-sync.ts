@@ -5,10 +5,10 @@ import { ignore, inChunks } from '../../base';
 import type { Clock } from '../clock';
 import { type Override, Overrides } from '../overrides';
 import type { Command, Reply } from './clients';
+import { evalOf } from './clients';
 import type { Connection } from './connection';
 import { stampKey } from './keys';
 import type { Polled } from './poller';
-import { evalOf } from './script';
 
 // The hash that this reads and writes is part of the stored format: see docs/format.md before changing it.
 
@@ -165,6 +165,7 @@ export class OverrideSync implements Polled {
         this.replaceAll(version === null ? [] : textsOf(await ask(evalOf(READ_ALL, [this.key]))));
       else for (const [field, value] of inChunks(changes, 2)) this.apply(field, value);
       this.version = latest ?? version;
+      if (known === undefined) this.renew();
       this.notify();
     }
     this.confirm(askedAt);

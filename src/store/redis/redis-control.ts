@@ -6,12 +6,12 @@ import type { BanRecord, Control, SharedHistory, StateName } from '../control';
 import { Notes } from '../notes';
 import type { Override, Overrides } from '../overrides';
 import type { Reply } from './clients';
+import { evalOf } from './clients';
 import type { Connection } from './connection';
 import { pairsOf, redisHistory } from './history';
 import type { Keys } from './keys';
 import { OverrideSync } from './override-sync';
 import { scanKeys } from './scan';
-import { evalOf } from './script';
 import { WriteBehind } from './write-behind';
 
 const HOUR_MS = 3_600_000;
@@ -42,6 +42,7 @@ export class RedisControl implements Control {
   readonly overrides: Overrides;
   readonly bansUntil: Map<string, number>;
   readonly history: SharedHistory;
+  readonly refresh: Control['refresh'];
   private readonly sync: OverrideSync;
   private readonly writes: WriteBehind;
   private readonly notes: Notes;
@@ -59,22 +60,17 @@ export class RedisControl implements Control {
   ) {
     this.clock = clock;
     this.sync = new OverrideSync(connection, keys.own('overrides'), clock, () => this.renew());
+    this.refresh = this.sync.refresh.bind(this.sync);
     this.overrides = this.sync.overrides;
     this.bansUntil = this.sync.bansUntil;
     this.history = redisHistory(connection, keys);
     this.writes = new WriteBehind(connection);
     this.notes = new Notes(maxKeys);
     // A lazy client is for its owner, or for a request, to connect.
-    const start = (): unknown =>
-      connection.client.status !== 'dormant' && this.sync.sync().then(() => this.renew(), ignore);
+    const start = (): unknown => connection.client.status !== 'dormant' && this.sync.sync().catch(ignore);
     this.firstLoad = inBackground(() => setTimeout(start, FIRST_LOAD_MS).unref());
     // Redis may have come back empty.
     this.stopWatching = connection.health.watch({ onUp: (isWhole) => isWhole && this.renew() });
-  }
-
-  refresh(): Promise<void> | undefined {
-    if (this.settings !== undefined && !this.renewals) this.renew();
-    return this.sync.refresh();
   }
 
   load(): Promise<void> {

@@ -3,11 +3,11 @@ import type { Operation } from '../../config';
 import type { Clock } from '../clock';
 import type { Result, SharedStore } from '../contract';
 import { hasOneClient } from '../operations';
+import { evalOf } from './clients';
 import type { Connection } from './connection';
 import { type Keys, spellingOf, tagOf, tagOfSpelling } from './keys';
 import { KnownRefusals } from './known-refusals';
 import { scanKeys } from './scan';
-import { evalOf } from './script';
 
 const DELETE = `for _, key in ipairs(KEYS) do redis.call('DEL', key) end`;
 

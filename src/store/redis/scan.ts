@@ -1,7 +1,7 @@
 import type { Reply } from './clients';
+import { evalOf } from './clients';
 import type { Connection } from './connection';
 import { escapePattern, routeKey, TAGS } from './keys';
-import { evalOf } from './script';
 
 const SCAN = `return redis.call('SCAN', unpack(ARGV))`;
 

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { type Client, replyCode } from './clients';
+import { type Client, evalOf, replyCode } from './clients';
 import { receiptKey, routeKey, TAGS } from './keys';
-import { evalOf } from './script';
 
 /** A state as the driver packs it, and a product that needs a float. */
 const ARITHMETIC = `return struct.pack('>I6I3I3d', 2 ^ 42 + 1, 2, 3, (cjson.decode('4294967296') + 0.0) * 4294967296 * 4)`;
@@ -32,11 +31,19 @@ async function scriptsReachEveryTag(client: Client, prefix: string): Promise<boo
   }
 }
 
+/** Tries slots that are far apart, so that one shard which is down does not keep the others from counting. */
+export function onAnyShard<T>(prefix: string, ask: (key: string) => Promise<T>): Promise<T> {
+  const asked = [0, 10, 21, 31].map((tag) => ask(routeKey(prefix, tag)));
+  return Promise.any(asked).catch(({ errors }: AggregateError) => Promise.reject(errors[0]));
+}
+
 /** Rejects if the server would miscount. It resolves to whether one script call may hold keys of different tags. */
 export async function checkServer(client: Client, prefix: string): Promise<boolean> {
   const [canMix] = await Promise.all([
     !client.isCluster && scriptsReachEveryTag(client, prefix),
-    checkArithmetic(client, routeKey(prefix, 0)),
+    client.isCluster
+      ? onAnyShard(prefix, (key) => checkArithmetic(client, key))
+      : checkArithmetic(client, routeKey(prefix, 0)),
   ]);
   // One node of a Cluster owns only some of the tags, and its first redirect tells the client of the other nodes.
   if (!canMix && !client.isCluster)

@@ -3,8 +3,7 @@ import { algorithms } from '../../../src/algorithms';
 import strikes from '../../../src/algorithms/strikes';
 import { MemoryStore, Tables } from '../../../src/store/memory';
 import { clientFor } from '../../../src/store/redis/clients';
-import { runDriver } from '../../../src/store/redis/script';
-import { argumentOf, decodeReply, encodeBatch } from '../../../src/store/redis/wire';
+import { argumentOf, decodeReply, encodeBatch, runDriver } from '../../../src/store/redis/driver';
 import { SEED } from '../../support/seed';
 import { START, testClock, useRedis } from '../../support/stores';
 

@@ -44,3 +44,7 @@ export function replyCode(error: Error): string | undefined {
 export function argumentsOf({ script, keys, args }: Command): (string | number)[] {
   return script === undefined ? [...keys, ...args] : [script, keys.length, ...keys, ...args];
 }
+
+export function evalOf(script: string, keys: string[], args: Command['args'] = []): Command {
+  return { name: 'eval', script, keys, args };
+}

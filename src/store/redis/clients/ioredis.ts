@@ -4,15 +4,15 @@ import slotOf from 'cluster-key-slot';
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { ignore } from '../../../base';
 import { FIRST_CONNECTION_MS } from '../../failover';
-import { argumentsOf, type Client, type Command, type Reply, replyCode, type Send } from './contract';
+import { type Client, type Command, type Reply, replyCode, type Send } from './contract';
 
 const STATUS_POLL_MS = 5;
 const CONNECTING = ['connecting', 'connect'];
 
-function sendWith(redis: Redis | Cluster, command: Command): Promise<Reply> {
-  const methods = redis as unknown as Record<string, (args: unknown[]) => Promise<Reply>>;
+function sendWith(redis: Redis | Cluster, { name, script, keys, args }: Command): Promise<Reply> {
+  const methods = redis as unknown as Record<string, (...args: unknown[]) => Promise<Reply>>;
   try {
-    return methods[`${command.name}Buffer`](argumentsOf(command));
+    return methods[`${name}Buffer`](...(script === undefined ? [] : [script, keys.length]), keys, args);
   } catch (error) {
     // As ioredis 5 does when it auto-pipelines to a slot that has no node.
     return Promise.reject(error);

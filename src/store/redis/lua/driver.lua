@@ -1,6 +1,6 @@
 -- Runs a batch of operations: reads the clock and the keys, takes each step, and saves what changed with an expiry.
 -- It decides nothing itself: scripts/build-lua.ts compiles `runStep` and `expiryOf` in from algorithms/steps.ts.
--- wire.ts writes its argument and reads its reply. docs/format.md describes what it stores.
+-- driver.ts writes its argument and reads its reply. docs/format.md describes what it stores.
 --
 -- KEYS     each key once. The receipt's is the last, if there is a sequence number.
 -- ARGV[1]  JSON: [the caller's time, for servers that deny TIME; the sequence number, or 0; whether a rule keeps a log; runs]

@@ -1,9 +1,12 @@
+import { createHash } from 'node:crypto';
 import type { Check, State } from '../../algorithms';
 import type { Operation } from '../../config';
 import type { Result } from '../contract';
 import { emptyState, summarizeLog } from '../operations';
+import { type Client, type Command, type Reply, replyCode } from './clients';
+import { DRIVER } from './script.generated';
 
-// The other side of this format is lua/driver.lua, which lists its fields.
+// Calls lua/driver.lua, which lists the fields of its argument.
 
 /** The sequence number and Redis' time. */
 const HEADER_BYTES = 16;
@@ -112,5 +115,24 @@ export function decodeReply(calls: Call[], reply: Buffer): Result[] | undefined 
       return state;
     });
     return { now, states, fallback: undefined };
+  });
+}
+
+const SHA = createHash('sha1').update(DRIVER).digest('hex');
+
+/** How many times each client has sent the whole script, which is large. */
+const sendings = new WeakMap<Client, number>();
+
+/** Never uses SCRIPT LOAD, which reaches one Cluster node only and which some ACLs and proxies deny. */
+export function runDriver(client: Client, keys: string[], args: string[], onNoScript?: () => void): Promise<Reply> {
+  const sentBefore = sendings.get(client) ?? 0;
+  const command: Command = { name: 'evalsha', script: SHA, keys, args, failsFast: keys.length > 1 };
+  return client.send(command).catch((error: Error) => {
+    if (replyCode(error) !== 'NOSCRIPT') throw error;
+    onNoScript?.();
+    // A call that was ahead of this one has sent it meanwhile.
+    if ((sendings.get(client) ?? 0) > sentBefore) return runDriver(client, keys, args, onNoScript);
+    sendings.set(client, sentBefore + 1);
+    return client.send({ ...command, name: 'eval', script: DRIVER });
   });
 }
