@@ -1,5 +1,6 @@
 import { flexibleStore } from 'express-weir/flexible';
-import { behavesAsAStore } from '../store/flexible/contract';
+import { behavesAsAStore, useStore } from '../store/flexible/contract';
+import { admitted } from '../support/stores';
 import { MariaDbServer } from './mariadb-server';
 import { managesItsTable } from './table-contract';
 
@@ -23,4 +24,14 @@ describe('on MariaDB', () => {
 describe('its table', () => {
   const drop = (table) => server.pool().promise().query(`DROP TABLE rtlmtrflx.${table}`);
   managesItsTable(store, drop, /missing.* doesn.*t exist/);
+});
+
+describe('a pool from mysql2/promise', () => {
+  const kit = useStore(store);
+
+  test.each([undefined, 'pool'])('counts, with the storeType %s', async (storeType) => {
+    const limiter = kit.limiter({ limit: 3, store: store({ storeClient: server.pool().promise(), storeType }) });
+    expect(await admitted(limiter, 'a', 5)).toBe(3);
+    expect(kit.warnings).toEqual([]);
+  });
 });

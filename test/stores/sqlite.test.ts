@@ -1,7 +1,7 @@
 import Database from 'better-sqlite3';
 import { flexibleStore } from 'express-weir/flexible';
 import { useFolder } from '../cli/run';
-import { behavesAsAStore } from '../store/flexible/contract';
+import { behavesAsAStore, useStore } from '../store/flexible/contract';
 import { managesItsTable } from './table-contract';
 
 const folder = useFolder();
@@ -34,4 +34,22 @@ describe('on SQLite', () => {
 
 describe('its table', () => {
   managesItsTable(store, (table) => connect().exec(`DROP TABLE ${table}`), /no such table: missing/);
+});
+
+describe('deleting expired rows', () => {
+  const kit = useStore(store);
+  const MINUTE = 60_000;
+  beforeEach(() => jest.useFakeTimers());
+  afterEach(() => jest.useRealTimers());
+
+  test('goes on after a turn at which the file was locked', async () => {
+    const rows = () => connect().prepare('SELECT count(*) FROM swept').pluck().get();
+    await kit.limiter({ store: store({ tableName: 'swept' }) }).consume('a');
+    expect(rows()).toBeGreaterThan(0);
+    lock();
+    await jest.advanceTimersByTimeAsync(6 * MINUTE);
+    unlock();
+    await jest.advanceTimersByTimeAsync(70 * MINUTE);
+    expect(rows()).toBe(0);
+  });
 });

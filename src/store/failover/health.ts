@@ -76,7 +76,7 @@ export class Health {
   }
 
   /** Leaves out the loggers that hear of this outage from one that failed earlier. */
-  private log(message: string): void {
+  log(message: string): void {
     const ailing = [...this.ailing];
     const earlier = ailing.includes(this) ? ailing.slice(0, ailing.indexOf(this)) : ailing;
     const told = new Set(earlier.flatMap((other) => other.loggers()));

@@ -93,6 +93,7 @@ export class Connection {
 
   private async probe(): Promise<void> {
     await this.reach((counters) => counters.add(PROBE_KEY, 0, 1));
+    this.kind.enableExpiry?.(this.options).catch((error: Error) => this.health.log(error.message));
     this.isPrepared = true;
   }
 }

@@ -2,8 +2,10 @@ import cluster from 'node:cluster';
 import * as flexible from 'rate-limiter-flexible';
 import { MAX_COUNT, MAX_DURATION_MS } from '../../config';
 import { Counters } from './counters';
+import { expireDynamoItems } from './dynamo';
 import { type MemcachedClient, MemcachedCounters } from './memcached';
 import type { KindName, StoreSettings } from './options';
+import { SqliteStore } from './sqlite';
 
 /** rate-limiter-flexible's own options. */
 export type NativeOptions = StoreSettings & { keyPrefix: string; points: number; duration: number };
@@ -22,6 +24,8 @@ export interface Kind {
   open(options: NativeOptions): Counters;
   /** Creates the table, or whatever else must be there before counting. It may be called again. */
   prepare?(options: NativeOptions): Promise<unknown>;
+  /** Has the store delete old counts. Counting does not wait for it, and its failure is only a warning. */
+  enableExpiry?(options: NativeOptions): Promise<void>;
   /** Why it cannot be called from this process, if it cannot. */
   obstacle?(): string | undefined;
 }
@@ -57,7 +61,7 @@ function tabled(title: string, Store: Native): Kind {
     },
     prepare: (options) =>
       new Promise<void>((resolve, reject) => {
-        new Store({ ...options, clearExpiredByTimeout: false } as never, (error) =>
+        new Store({ ...options, clearExpiredByTimeout: false, ttlSet: true } as never, (error) =>
           error ? reject(error) : resolve(),
         );
       }),
@@ -76,8 +80,8 @@ function clusterObstacle(): string | undefined {
 export const KINDS: Record<KindName, Kind> = {
   postgres: { ...tabled('PostgreSQL', flexible.RateLimiterPostgres), ...IN_32_BITS },
   mysql: { ...tabled('MySQL', flexible.RateLimiterMySQL), ...IN_32_BITS },
-  sqlite: tabled('SQLite', flexible.RateLimiterSQLite),
-  dynamo: tabled('DynamoDB', flexible.RateLimiterDynamo),
+  sqlite: tabled('SQLite', SqliteStore),
+  dynamo: { ...tabled('DynamoDB', flexible.RateLimiterDynamo), enableExpiry: expireDynamoItems },
   mongo: {
     ...plain('MongoDB', flexible.RateLimiterMongo),
     open: (options) => new Counters(mongo(options)),

@@ -40,6 +40,8 @@ export interface OptionsByKind {
   dynamo: Tabled & {
     /** The capacity of a table that is created. Default: 25 units each. */
     dynamoTableOpts?: { readCapacityUnits: number; writeCapacityUnits: number };
+    /** You turn on the table's TTL yourself, for the attribute `expire`. Default: `false`. */
+    ttlSet?: boolean;
   };
   prisma: Connected &
     Swept & {
@@ -67,11 +69,19 @@ export type KindName = keyof OptionsByKind;
 /** Checked options, under rate-limiter-flexible's names. */
 export interface StoreSettings {
   storeClient?: object;
+  tableName?: string;
+  ttlSet?: boolean;
   tableCreated?: boolean;
 }
 
 const anyObject = (advice: string): v.GenericSchema<unknown, object> =>
   v.custom<object>((value) => Object(value) === value, advice);
+
+/** rate-limiter-flexible passes callbacks, which a client from `mysql2/promise` ignores. It wraps one that takes them. */
+function withCallbacks(client: object): object {
+  const { pool, connection } = client as { pool?: object; connection?: object };
+  return (/^Promise(Pool|Connection)$/.test(client.constructor?.name) && (pool ?? connection)) || client;
+}
 
 // These go into SQL as they are.
 const identifier = v.pipe(is.label, v.regex(/^[\w-]{1,40}$/, 'use up to 40 letters, digits, `_` and `-`'));
@@ -79,17 +89,19 @@ const capacity = is.between(1, 1_000_000);
 
 const connected = { storeClient: anyObject("use your store's client") };
 const tabled = { ...connected, tableName: v.optional(identifier, 'weir_counts'), tableCreated: v.optional(is.flag) };
-const swept = { clearExpiredByTimeout: v.optional(is.flag) };
+// rate-limiter-flexible has this default for every store but SQLite.
+const swept = { clearExpiredByTimeout: v.optional(is.flag, true) };
 const sql = { ...tabled, ...swept, storeType: v.optional(is.label) };
 const inDatabase = { dbName: v.optional(identifier) };
 
 const ENTRIES: Record<KindName, v.ObjectEntries> = {
   postgres: { ...sql, schemaName: v.optional(identifier) },
-  mysql: { ...sql, ...inDatabase },
+  mysql: { ...sql, ...inDatabase, storeClient: v.pipe(connected.storeClient, v.transform(withCallbacks)) },
   sqlite: sql,
   mongo: { ...tabled, ...inDatabase },
   dynamo: {
     ...tabled,
+    ttlSet: v.optional(is.flag),
     dynamoTableOpts: v.optional(optionsObject({ readCapacityUnits: capacity, writeCapacityUnits: capacity })),
   },
   prisma: { ...connected, ...swept, tableName: v.optional(identifier) },
