@@ -4,6 +4,7 @@ import {
   type Answer,
   type Body,
   type Ending,
+  EXPOSE_HEADERS,
   type Exchange,
   exposing,
   type FrameworkTrust,
@@ -11,8 +12,6 @@ import {
 } from '../http';
 import { InternalDecision } from '../limiter';
 import { isOver, whenOver } from './response-end';
-
-const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 
 /** A request of Node's own HTTP server, which Express and Fastify stand on. */
 export class NodeExchange implements Exchange {

@@ -82,7 +82,7 @@ export class AddressFinder {
     const client = forwarded && trust ? this.follow(forwarded, peer, trust, exchange) : peer;
     if (client) return client;
     this.warn(
-      `a request came with no address, as on a Unix socket with no trusted proxy. All such share the key '${NO_ADDRESS}'.`,
+      `a request came with no address, as from a Unix socket or a web Request with no trusted proxy. All such share the key '${NO_ADDRESS}'.`,
     );
     return NOWHERE;
   }
@@ -112,7 +112,8 @@ export class AddressFinder {
     let spelling = exchange.peer ?? '';
     let client = peer;
     for (let hop = 0, end = header.length; end > 0 && (isChain || hop === 0); ) {
-      if (!trust(speaker, hop, spelling)) {
+      const isHiddenProxy = hop === 0 && exchange.isPeerHidden && this.settings.trustProxy !== 0;
+      if (!isHiddenProxy && !trust(speaker, hop, spelling)) {
         if (hop === 0) this.warnOfPeer(speaker);
         break;
       }
@@ -152,7 +153,7 @@ export class AddressFinder {
       return (address, hop, text) => trust(isIP(text) ? text : addressText(address), hop);
     if (trust === 'all') {
       this.warn(
-        "Express's `trust proxy` is true, which would let clients choose their own address. Only the peer and private " +
+        "Express's `trust proxy` is true (or Fastify's `trustProxy`), which would let clients choose their own address. Only the peer and private " +
           'hops are trusted. Set it, or `trustProxy`, to the number or addresses of your proxies.',
       );
       return trustPrivateHops;
@@ -160,7 +161,7 @@ export class AddressFinder {
     if (trust === 'unset') {
       this.warn(
         `a request had the header ${this.header}, but no proxy is trusted, so it counts under the socket's address. ` +
-          "Behind a proxy, set `trustProxy` or Express's `trust proxy`.",
+          "Behind a proxy, set the limiter's `trustProxy` or Express's `trust proxy`.",
       );
     }
     return undefined;

@@ -24,6 +24,8 @@ export interface Exchange extends Subject {
   readonly peer: string | undefined;
   /** Whether a connection with no address came from this host, as one on a Unix socket does. */
   readonly isPeerLocal: boolean;
+  /** Whether the platform never tells the peer. Then it is taken for the first of the proxies that are trusted. */
+  readonly isPeerHidden?: boolean;
   /** The decision of the last limiter that this request met. */
   readonly earlier: InternalDecision | undefined;
   /** `name` is in lower case. Repeated headers come joined by commas. */
@@ -63,6 +65,8 @@ export interface Answer {
   /** The client has gone, so the handler must not run, and nothing need be sent. */
   isAbandoned?: boolean;
 }
+
+export const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 
 /** A value of `Access-Control-Expose-Headers` with `names` added to it. */
 export function exposing(value: unknown, names: string[]): string {

@@ -1,6 +1,6 @@
 export { parseAddress } from './address';
 export { PRIVATE_ADDRESSES } from './address-set';
-export { AddressFinder } from './client-address';
+export { AddressFinder, MAX_HOPS } from './client-address';
 export * from './exchange';
 export { Gate } from './gate';
 export { readLoginOptions } from './login';

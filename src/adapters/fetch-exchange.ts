@@ -1,0 +1,96 @@
+import type { Ending, Exchange, FrameworkTrust } from '../http';
+import type { InternalDecision } from '../limiter';
+
+/** A body that nobody has begun to read by then has been dropped, and will never end. */
+const LONGEST_UNREAD_MS = 30_000;
+
+/** The decision of the last limiter that each request met. */
+export const decisions = new WeakMap<Request, InternalDecision>();
+
+/** A web `Request`. Its response is over when the adapter says so, or when its signal aborts. */
+export class FetchExchange implements Exchange {
+  readonly method: string;
+  readonly url: string;
+  readonly isPeerLocal = false;
+  readonly isPeerHidden: boolean;
+  response: Response | undefined;
+  private ending: Ending | undefined;
+  private readonly listeners: ((ending: Ending) => void)[] = [];
+  private readonly handlerListeners: (() => void)[] = [];
+
+  /** `hasIpHeader` says that the user has named a header, which is then believed if there is no `peer`. */
+  constructor(
+    readonly request: Request,
+    readonly peer: string | undefined,
+    private readonly hasIpHeader: boolean,
+  ) {
+    this.method = request.method;
+    this.url = request.url;
+    this.isPeerHidden = !peer;
+  }
+
+  get earlier(): InternalDecision | undefined {
+    return decisions.get(this.request);
+  }
+
+  header(name: string): string | undefined {
+    return this.request.headers.get(name) ?? undefined;
+  }
+
+  frameworkTrust(): FrameworkTrust {
+    return this.isPeerHidden && this.hasIpHeader ? (_address, hop) => hop === 0 : 'unset';
+  }
+
+  isOver(): boolean {
+    return this.ending !== undefined || this.request.signal.aborted;
+  }
+
+  onEnd(listener: (ending: Ending) => void): void {
+    if (this.listeners.push(listener) === 1) this.request.signal.addEventListener('abort', this.onAbort);
+    if (this.isOver()) queueMicrotask(this.onAbort);
+  }
+
+  /** Takes the app's response, and returns the one to send. With `lastsToEnd` it is over only once its body is. */
+  finish(response: Response, lastsToEnd = false): Response {
+    this.response = response;
+    for (const listener of this.handlerListeners) listener();
+    const { status } = response;
+    const body = lastsToEnd && this.method !== 'HEAD' && response.body;
+    if (body) return new Response(this.watch(body, status), response);
+    this.end({ status });
+    return response;
+  }
+
+  private readonly onAbort = (): void => {
+    const onHandlerEnd = this.response ? undefined : (listener: () => void) => this.handlerListeners.push(listener);
+    this.end({ status: undefined, onHandlerEnd });
+  };
+
+  private end(ending: Ending): void {
+    this.ending ??= ending;
+    if (this.listeners.length > 0) this.request.signal.removeEventListener('abort', this.onAbort);
+    for (const listener of this.listeners.splice(0)) listener(this.ending);
+  }
+
+  private watch(body: ReadableStream<Uint8Array>, status: number): ReadableStream<Uint8Array> {
+    const reader = body.getReader();
+    const unread = setTimeout(this.onAbort, LONGEST_UNREAD_MS).unref();
+    const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+      clearTimeout(unread);
+      const { done, value } = await reader.read().catch((error: unknown) => {
+        this.onAbort();
+        throw error;
+      });
+      if (!done) return controller.enqueue(value);
+      this.end({ status });
+      controller.close();
+    };
+    const cancel = (reason: unknown): Promise<void> => {
+      clearTimeout(unread);
+      this.onAbort();
+      return reader.cancel(reason);
+    };
+    // With no room to read ahead, the body ends when its reader gets there.
+    return new ReadableStream({ pull, cancel }, { highWaterMark: 0 });
+  }
+}

@@ -1,0 +1,152 @@
+import { ignore, show, WeirError } from '../base';
+import type { Awaitable, Unsettable, Widened } from '../config';
+import {
+  type Answer,
+  EXPOSE_HEADERS,
+  exposing,
+  Gate,
+  type HttpOptions,
+  type HttpSettings,
+  type LoginOptions,
+  readHttpOptions,
+  readLoginOptions,
+} from '../http';
+import type { Decision, Limiter } from '../limiter';
+import { decisions, FetchExchange } from './fetch-exchange';
+
+interface HandlerOption {
+  /**
+   * Answers a refusal yourself. `response` is empty, and has the refusal's status and headers. Return a response, or
+   * `next()` to let the request in. Default: sends `message`.
+   */
+  handler?: (
+    request: Request,
+    response: Response,
+    next: (error?: unknown) => Promise<Response>,
+    decision: Decision,
+  ) => Awaitable<Response>;
+}
+
+/** For `rateLimiter`. Function options are given the `Request`. */
+export type RateLimiterOptions = HttpOptions<Request, Response> & Unsettable<HandlerOption>;
+
+/** For `loginLimiter`. */
+export type LoginLimiterOptions = LoginOptions<Request, Response> & Unsettable<HandlerOption>;
+
+export interface Limit {
+  /**
+   * Resolves to what `respond` gives, with the rate limit headers, or to a refusal. `address` is that of the
+   * connection's other end. Without it, the client is read from the header that `trustProxy` or `ipHeader` names.
+   */
+  (
+    request: Request,
+    respond: (decision: Decision) => Awaitable<Response>,
+    connection?: { address?: string | undefined },
+  ): Promise<Response>;
+  /** The limiter beneath. It takes a client as an operator knows it: an address, a user id, a token. */
+  readonly limiter: Limiter<Request>;
+}
+
+const CLIENT_HAS_LEFT = 499;
+
+function responseFrom(source: string, value: unknown): Response {
+  if (typeof (value as Response | undefined)?.headers?.get === 'function') return value as Response;
+  throw new WeirError('WEIR_INVALID_RESULT', `${source} returned ${show(value)}: return a Response.`);
+}
+
+/** A header that is there already stays: a later limiter has set it, knowing of this one. */
+function addHeaders(response: Response, { headers, exposed }: Pick<Answer, 'headers' | 'exposed'>): Response {
+  const own = response.headers;
+  for (const [name, value] of headers) if (!own.has(name)) own.set(name, value);
+  if (exposed.length > 0) own.set(EXPOSE_HEADERS, exposing(own.get(EXPOSE_HEADERS), exposed));
+  return response;
+}
+
+/** A copy costs far more than a decision, so it is made only where it is needed. */
+function withHeaders(response: Response, answer: Pick<Answer, 'headers' | 'exposed'>): Response {
+  // An upgrade to a WebSocket, or `Response.error()`, can be neither changed nor copied.
+  if (response.status < 200) return response;
+  // One with no content may be a constant, which other clients are sent too.
+  if (!response.headers.has('Content-Type')) return addHeaders(new Response(response.body, response), answer);
+  try {
+    return addHeaders(response, answer);
+  } catch {
+    // The headers of what `fetch` returns cannot be changed.
+    return addHeaders(new Response(response.body, response), answer);
+  }
+}
+
+function limitFor(settings: HttpSettings): Limit {
+  const hasIpHeader = settings.ipHeader !== undefined;
+  /** For `limiter.peek(request)`, which is given no address. */
+  const addresses = new WeakMap<object, string | undefined>();
+  const gate = new Gate(settings, (value) => {
+    const isRequest = typeof (value as Request | undefined)?.headers?.get === 'function';
+    return isRequest ? new FetchExchange(value as Request, addresses.get(value as Request), hasIpHeader) : undefined;
+  });
+
+  const answerTo = async (exchange: FetchExchange, respond: Parameters<Limit>[1]): Promise<Response> => {
+    const answer = await gate.enter(exchange);
+    const { decision, exposed, refusal } = answer;
+    const holdsSlot = decision !== exchange.earlier && decision.details.lease !== undefined;
+    decisions.set(exchange.request, decision);
+    const goOn = async (): Promise<Response> =>
+      withHeaders(
+        exchange.finish(responseFrom('the function that answers', await respond(decision)), holdsSlot),
+        answer,
+      );
+    if (!refusal) return answer.isAbandoned ? exchange.finish(new Response(null, { status: CLIENT_HAS_LEFT })) : goOn();
+
+    const head = { headers: [...answer.headers, ...refusal.headers], exposed };
+    const empty = addHeaders(new Response(null, { status: refusal.status }), head);
+    exchange.response = empty;
+    if (settings.handler && refusal.isForHandler) {
+      let passedOn: Promise<Response> | undefined;
+      const next = (error?: unknown): Promise<Response> => {
+        passedOn = error ? Promise.reject(error) : goOn();
+        passedOn.catch(ignore);
+        return passedOn;
+      };
+      const response = responseFrom(
+        'the `handler` function',
+        (await settings.handler(exchange.request, empty, next, decision)) ?? (await passedOn),
+      );
+      return passedOn ? response : exchange.finish(withHeaders(response, head));
+    }
+    const { type, text } = await refusal.body();
+    empty.headers.set('Content-Type', type);
+    return exchange.finish(new Response(text, { status: empty.status, headers: empty.headers }));
+  };
+
+  const limit = async (...[request, respond, connection]: Parameters<Limit>): Promise<Response> => {
+    addresses.set(request, connection?.address);
+    const exchange = new FetchExchange(request, connection?.address, hasIpHeader);
+    try {
+      return await answerTo(exchange, respond);
+    } catch (error) {
+      exchange.finish(new Response(null, { status: 500 }));
+      throw error;
+    }
+  };
+  return Object.assign(limit, { limiter: gate.limiter });
+}
+
+/**
+ * Limits handlers that take a `Request` and return a `Response`. With no options: 20 a minute for each address.
+ *
+ * @example
+ * const limit = rateLimiter({ limit: 100, window: '1m', trustProxy: 1 });
+ * export const GET = (request: Request) => limit(request, () => Response.json({ hello: 'world' }));
+ */
+export function rateLimiter<const Given = never>(
+  options: RateLimiterOptions | Widened<Given, RateLimiterOptions> = {},
+): Limit {
+  return limitFor(readHttpOptions(options));
+}
+
+/** Limits failed logins. A body can be read only once, so `username` should read that of `request.clone()`. */
+export function loginLimiter<const Given = never>(
+  options: LoginLimiterOptions | Widened<Given, LoginLimiterOptions>,
+): Limit {
+  return limitFor(readLoginOptions(options));
+}
