@@ -1,5 +1,6 @@
 import { metrics } from '@opentelemetry/api';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import * as successor from '@prometheus-io/client';
 import * as otel from 'express-weir/otel';
 import * as prometheus from 'express-weir/prometheus';
 import { Registry, register } from 'prom-client';
@@ -45,7 +46,8 @@ const server = useRedis();
 const kit = useLimiters();
 
 describe.each([
-  ['Prometheus', () => onPrometheus()],
+  ['prom-client', () => onPrometheus()],
+  ['@prometheus-io/client', () => onPrometheus(new successor.Registry())],
   ['OpenTelemetry', onOtel],
 ])('%s', (_, open) => {
   test('counts the decisions of several limiters, from zero, with no client among the labels', async () => {
@@ -80,6 +82,17 @@ describe.each([
     expect(await read('decisions')).toMatchObject({ 'api now allowed': 1, 'api next shadow': 1, 'api now shadow': 0 });
   });
 
+  test('a rules function with endless names makes a bounded number of series, and no decision is lost', async () => {
+    const { collect, read } = open();
+    const limiter = kit.limiter({ name: 'api', rules: (key) => [{ name: `for-${key}`, limit: 5 }] });
+    collect(limiter);
+    for (let customer = 0; customer < 300; customer++) await limiter.consume(`${customer}`);
+    await limiter.consume('0');
+    const series = await read('decisions');
+    expect(series).toMatchObject({ 'api for-0 allowed': 2, 'api for-99 refused': 0, 'api (other) allowed': 200 });
+    expect(Object.keys(series)).toHaveLength(401);
+  });
+
   test('the returned function stops it', async () => {
     const { collect, read } = open();
     const limiter = kit.limiter({ name: 'api' });
@@ -110,13 +123,16 @@ describe.each([
   });
 });
 
-test("the default registry is prom-client's, even once it has been cleared", async () => {
+test('the default is the global registry of both libraries, even once one has been cleared', async () => {
   const limiter = kit.limiter({ name: 'api' });
   prometheus.collectMetrics(limiter);
   register.clear();
-  prometheus.collectMetrics(limiter);
+  const stop = prometheus.collectMetrics(limiter);
   await limiter.consume('a');
-  expect(await register.metrics()).toContain('weir_decisions_total{limiter="api",rule="api",outcome="allowed"} 1');
+  stop();
+  await limiter.consume('a');
+  for (const registry of [register, successor.register])
+    expect(await registry.metrics()).toContain('weir_decisions_total{limiter="api",rule="api",outcome="allowed"} 1');
 });
 
 test('the default meter is the global one', async () => {

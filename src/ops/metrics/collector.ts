@@ -10,7 +10,11 @@ export const DESCRIPTIONS = {
 /** In seconds: from a Redis on the same host to the default timeout and beyond. */
 export const LATENCY_BUCKETS = [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];
 
-/** A metrics library's instruments. Every label comes from the settings, and none from a client. */
+/** A `rules` function may return endless names, such as one for each customer. The rest share one label. */
+const MOST_RULES_FROM_FUNCTION = 100;
+const OTHER_RULES = '(other)';
+
+/** A metrics library's instruments. No label comes from a client. */
 interface Instruments {
   addDecisions(labels: { limiter: string; rule: string; outcome: Outcome }, count: number): void;
   recordLatency(labels: { limiter: string }, seconds: number): void;
@@ -41,14 +45,21 @@ export class Collector {
   private listen(limiter: Inspection): () => void {
     const { instruments } = this;
     const { name, policy } = limiter;
-    // A series that first appears at 1 shows no increase, so an alert would miss the first refusal.
-    for (const rule of policy.rules.filter(({ hidden }) => !hidden)) {
-      for (const outcome of OUTCOMES) instruments.addDecisions({ limiter: name, rule: rule.name, outcome }, 0);
-    }
+    const labels = new Set<string>();
+    const addLabel = (rule: string): string => {
+      // A series that first appears at 1 shows no increase, so an alert would miss the first refusal.
+      for (const outcome of OUTCOMES) instruments.addDecisions({ limiter: name, rule, outcome }, 0);
+      labels.add(rule);
+      return rule;
+    };
+    for (const rule of policy.rules) if (!rule.hidden) addLabel(rule.name);
+    const mostLabels = labels.size + MOST_RULES_FROM_FUNCTION;
+    const labelOf = (rule: string): string =>
+      labels.has(rule) ? rule : labels.size < mostLabels ? addLabel(rule) : OTHER_RULES;
     const stopCounting = onDecision(limiter, (outcome, { rule, violated }) => {
       // The tightest rule is an enforced one, which is not the one that objected in shadow.
       const cause = outcome === 'shadow' && !violated.includes(rule) ? violated[0] : rule;
-      instruments.addDecisions({ limiter: name, rule: cause, outcome }, 1);
+      instruments.addDecisions({ limiter: name, rule: labelOf(cause), outcome }, 1);
     });
     const recordLatency = (milliseconds: number): void =>
       instruments.recordLatency({ limiter: name }, milliseconds / 1000);

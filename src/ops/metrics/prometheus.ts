@@ -1,16 +1,17 @@
-import { Counter, Gauge, Histogram, type Registry, type RegistryContentType, register } from 'prom-client';
+import type { Registry } from 'prom-client';
 import * as v from 'valibot';
 import { having, optionsObject, validate, validateArgument } from '../../config';
 import { type AnyLimiter, anyLimiter } from '../any-limiter';
 import { Collector, DESCRIPTIONS, LATENCY_BUCKETS } from './collector';
+import { installedLibraries, type Library } from './prometheus-libraries';
 
 export interface PrometheusOptions {
-  /** Where the metrics are registered. Default: prom-client's global `register`. */
-  registry?: Registry<RegistryContentType>;
+  /** A registry of @prometheus-io/client or prom-client. Default: the global `register` of each that is installed. */
+  registry?: { getSingleMetric(name: string): unknown };
 }
 
 const schema = optionsObject({
-  registry: v.optional(having<Registry>('getSingleMetric', "use one of prom-client's registries"), () => register),
+  registry: v.optional(having<Registry>('getSingleMetric', 'use a registry of @prometheus-io/client or prom-client')),
 });
 
 const DEGRADED = 'weir_degraded';
@@ -18,7 +19,7 @@ const DEGRADED = 'weir_degraded';
 /** By gauge rather than by registry, since a registry that is cleared needs new metrics. */
 const collectors = new WeakMap<object, Collector>();
 
-function createCollector(registry: Registry): Collector {
+function createCollector({ Counter, Gauge, Histogram }: Library, registry: Registry): Collector {
   const registers = [registry];
   const decisions = new Counter({
     name: 'weir_decisions_total',
@@ -52,6 +53,11 @@ function createCollector(registry: Registry): Collector {
   return collector;
 }
 
+function collectorFor(library: Library, registry = library.register): Collector {
+  const gauge = registry.getSingleMetric(DEGRADED);
+  return (gauge && collectors.get(gauge)) ?? createCollector(library, registry);
+}
+
 /**
  * Reports a limiter as `weir_decisions_total`, `weir_store_latency_seconds` and `weir_degraded`. Call it for each
  * limiter. It returns a function that stops the reporting.
@@ -59,6 +65,13 @@ function createCollector(registry: Registry): Collector {
 export function collectMetrics(limiter: AnyLimiter, options: PrometheusOptions = {}): () => void {
   const source = validateArgument(anyLimiter, limiter, 'limiter');
   const { registry } = validate(schema, options);
-  const gauge = registry.getSingleMetric(DEGRADED);
-  return ((gauge && collectors.get(gauge)) ?? createCollector(registry)).add(source);
+  const libraries = installedLibraries();
+  // With both installed, nothing says which one the app serves.
+  const chosen = registry
+    ? [libraries.find(({ Registry }) => registry instanceof Registry) ?? libraries[0]]
+    : libraries;
+  const stops = chosen.map((library) => collectorFor(library, registry).add(source));
+  return () => {
+    for (const stop of stops) stop();
+  };
 }
