@@ -44,7 +44,16 @@ const redisUrl = v.pipe(
   ),
 );
 
-const redis = v.lazy((value) => (typeof value === 'string' ? redisUrl : having<object>('sendCommand', REDIS_ADVICE)));
+const redisClient = v.pipe(
+  having<object>('sendCommand', REDIS_ADVICE),
+  v.check(
+    (client) =>
+      'isOpen' in client ? 'withTypeMapping' in client && !('totalClients' in client) : 'callBuffer' in client,
+    'use ioredis 5 or later, or a client, Cluster or Sentinel (not a pool) of node-redis 5 or later, or else a URL',
+  ),
+);
+
+const redis = v.lazy((value) => (typeof value === 'string' ? redisUrl : redisClient));
 
 const shares = v.pipe(
   is.oneOrMore(

@@ -4,7 +4,16 @@ const express = require('express');
 const { rateLimiter } = require('../../dist');
 
 const { url, library, limiters } = JSON.parse(process.argv[2]);
-const redis = library ? new (require(library).Redis)(url).on('error', () => {}) : url;
+
+function connect() {
+  const { Redis, createClient } = require(library);
+  if (Redis) return new Redis(url).on('error', () => {});
+  const client = createClient({ url }).on('error', () => {});
+  client.connect();
+  return client;
+}
+
+const redis = library ? connect() : url;
 
 const app = express();
 const middlewares = limiters.map((options) => {

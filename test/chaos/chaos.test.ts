@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { FaultProxy } from '../support/fault-proxy';
+import { IS_NODE_REDIS_RUN } from '../support/node-redis';
 import { DURABLE, Rig } from '../support/rig';
 import { until } from '../support/until';
 import { Worker } from '../support/worker';
@@ -11,6 +12,9 @@ import { Ledger } from './ledger';
 const SECONDS = Number(process.env.CHAOS_SECONDS ?? (process.env.CI ? 10 : 60));
 /** It fixes the faults and their lengths. Which request meets which is up to the machine. */
 const SEED = Number(process.env.CHAOS_SEED ?? 961_292_969);
+
+/** One for each process. The first is given a URL. */
+const LIBRARIES = [undefined, ...(IS_NODE_REDIS_RUN ? ['redis5', 'redis'] : ['ioredis5', 'ioredis'])];
 
 const LIMIT = 20;
 const ROOMY = 1_000_000;
@@ -99,7 +103,7 @@ test(
   `three processes keep the books through ${SECONDS} s of faults (CHAOS_SEED=${SEED})`,
   async () => {
     await rig.start(DURABLE);
-    const apps = await Promise.all([undefined, 'ioredis5', 'ioredis'].map(startApp));
+    const apps = await Promise.all(LIBRARIES.map(startApp));
     const ledger = new Ledger();
     rig.defer(() => ledger.close());
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -35,10 +35,12 @@ beforeAll(async () => {
   fromGit = installFromGit();
   fromGit.catch(() => {});
   await run(ROOT, 'npm', ['pack', '--ignore-scripts', '--pack-destination', home]);
-  const common = [tarball, '@types/node@20', 'prom-client@15', '@opentelemetry/api@1'];
-  [projects.current, projects.previous] = await Promise.all([
+  const common = [tarball, '@types/node@20', 'prom-client@15', '@opentelemetry/api@1', 'fastify@5'];
+  const withoutExpress = [tarball, '@types/node@20', 'fastify@5', 'redis@6', '@prometheus-io/client'];
+  [projects.current, projects.previous, projects.other] = await Promise.all([
     createProject(join(home, 'current'), [...common, 'express@5', '@types/express@5', 'ioredis@6']),
     createProject(join(home, 'previous'), [...common, 'express@4', '@types/express@4', 'ioredis@5']),
+    createProject(join(home, 'other'), withoutExpress),
   ]);
 });
 
@@ -89,6 +91,21 @@ describe.each([
   });
 });
 
+test('Fastify, fetch, node-redis and the newer Prometheus client compile and run with no Express', async () => {
+  const folder = projects.other;
+  expect(readdirSync(join(folder, 'node_modules')).filter((name) => /^(express|prom-client)$/.test(name))).toEqual([]);
+  const compilerOptions = {
+    module: 'nodenext',
+    strict: true,
+    target: 'es2022',
+    lib: ['es2022', 'esnext.disposable'],
+    types: ['node'],
+  };
+  writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['without-express.mts'] }));
+  expect(await run(folder, tool('tsc'), [])).toBe('');
+  expect(await node(folder, ['without-express.mjs'], onRedis())).toBe('200 200 429 429, 2 allowed\n');
+});
+
 test('every entry point gives import and require the same exports', async () => {
   const names = JSON.parse(await node(projects.current, ['entry-points.mjs', ...ENTRY_POINTS]));
   expect(names['express-weir']).toEqual(['RateLimitExceeded', 'WeirError', 'createLimiter', 'rateLimiter']);
@@ -134,4 +151,6 @@ test('it installs from a git URL, and needs no optional peer', async () => {
   const folder = await fromGit;
   expect(await node(folder, ['app.cjs'], onRedis())).toBe(PROTECTED);
   expect(await run(folder, join(folder, 'node_modules/.bin/weir'), ['--help'])).toContain('Usage: weir');
+  const collect = "require('express-weir/prometheus').collectMetrics(require('express-weir').createLimiter())";
+  await expect(node(folder, ['-e', collect])).rejects.toThrow('needs @prometheus-io/client or prom-client');
 });

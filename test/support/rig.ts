@@ -3,18 +3,21 @@ import { createLimiter, rateLimiter } from 'express-weir';
 import { Cluster, Redis } from 'ioredis';
 import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis5';
 import { FaultProxy } from './fault-proxy';
+import { IS_NODE_REDIS_RUN, NODE_REDIS } from './node-redis';
 import { RedisCluster } from './redis-cluster';
 import { RedisServer } from './redis-server';
 import { IS_UNIT_RUN } from './unit-run';
 import { until } from './until';
 import { Worker } from './worker';
 
-export const IOREDIS = {
+export const LIBRARIES = {
   'ioredis 5': { Redis: Redis5, Cluster: Cluster5 },
   'ioredis 6': { Redis, Cluster },
+  ...NODE_REDIS,
 };
-export const CLIENTS = Object.keys(IOREDIS);
-export const CONNECTIONS = ['a URL', ...CLIENTS];
+export const IOREDIS = ['ioredis 5', 'ioredis 6'];
+export const CLIENTS = IS_NODE_REDIS_RUN ? Object.keys(NODE_REDIS) : IOREDIS;
+export const CONNECTIONS = IS_NODE_REDIS_RUN ? CLIENTS : ['a URL', ...CLIENTS];
 
 /** Writes every change to disk before it answers, so that a restart loses nothing. */
 export const DURABLE = ['--appendonly', 'yes', '--appendfsync', 'no'];
@@ -56,7 +59,7 @@ export class Rig {
   async startCluster(args: string[] = [], clientOptions = {}) {
     const cluster = await RedisCluster.start(args);
     this.defer(() => cluster.stop());
-    this.redis = cluster.client(clientOptions, IOREDIS[this.connection].Cluster);
+    this.redis = cluster.client(clientOptions, LIBRARIES[this.connection].Cluster);
     return cluster;
   }
 
@@ -78,7 +81,7 @@ export class Rig {
   }
 
   client(options) {
-    const client = new IOREDIS[this.connection].Redis(options);
+    const client = new LIBRARIES[this.connection].Redis(options);
     client.on('error', () => {});
     this.defer(() => client.disconnect());
     return client;

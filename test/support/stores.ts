@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { createLimiter, rateLimiter } from 'express-weir';
 import { Cluster } from 'ioredis';
+import { IS_NODE_REDIS_RUN, NODE_REDIS } from './node-redis';
 import { RedisServer } from './redis-server';
 import { IS_UNIT_RUN, notInUnitRun } from './unit-run';
 
@@ -65,26 +66,32 @@ export function onEveryStore(tests: (kit: ReturnType<typeof useLimiters>, store:
   describe('in the process', () => tests(useLimiters(), 'memory'));
 
   if (IS_UNIT_RUN) return;
-  const { url, clusterPorts } = JSON.parse(process.env.SHARED_SERVERS);
-
-  describe('on Redis', () => {
-    tests(
-      useLimiters(() => ({ redis: url, ...PATIENT })),
-      'redis',
-    );
-  });
-
-  describe('on Redis Cluster', () => {
-    let redis;
-    beforeAll(() => {
-      redis = new Cluster(clusterPorts.map((port) => ({ host: '127.0.0.1', port }))).on('error', () => {});
+  const { url, clusterPorts, sentinelPort } = JSON.parse(process.env.SHARED_SERVERS);
+  const seeds = clusterPorts.map((port) => ({ host: '127.0.0.1', port }));
+  const on = (title, store, connect) =>
+    describe(title, () => {
+      let redis;
+      beforeAll(() => {
+        redis = connect();
+      });
+      afterAll(() => redis.disconnect?.());
+      tests(
+        useLimiters(() => ({ redis, ...PATIENT })),
+        store,
+      );
     });
-    afterAll(() => redis.disconnect());
-    tests(
-      useLimiters(() => ({ redis, ...PATIENT })),
-      'cluster',
-    );
-  });
+
+  if (IS_NODE_REDIS_RUN) {
+    const sentinels = [{ host: '127.0.0.1', port: sentinelPort }];
+    for (const [name, library] of Object.entries(NODE_REDIS)) {
+      on(`on Redis, with ${name}`, 'redis', () => new library.Redis({ url }));
+      on(`on Redis Cluster, with ${name}`, 'cluster', () => new library.Cluster(seeds));
+      on(`through a Sentinel, with ${name}`, 'redis', () => new library.Redis({ sentinels, name: 'main' }));
+    }
+  } else {
+    on('on Redis', 'redis', () => url);
+    on('on Redis Cluster', 'cluster', () => new Cluster(seeds).on('error', () => {}));
+  }
 }
 
 export const ALGORITHMS = ['fixed-window', 'sliding-window', 'sliding-log', 'token-bucket', 'leaky-bucket'] as const;

@@ -2,7 +2,7 @@ import slotOf from 'cluster-key-slot';
 import { TAGS } from '../../../src/store/redis/keys';
 import { DOCUMENTED_CLUSTER_COMMANDS, DOCUMENTED_COMMANDS } from '../../support/acl';
 import { freePort } from '../../support/ports';
-import { CLIENTS, DURABLE, IOREDIS, OUTAGES, recovered, scenario } from '../../support/rig';
+import { CLIENTS, DURABLE, LIBRARIES, OUTAGES, recovered, scenario } from '../../support/rig';
 import { admitted } from '../../support/stores';
 import { until } from '../../support/until';
 
@@ -118,7 +118,7 @@ scenario(
     for (const { admin } of cluster.nodes)
       await admin.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~weir:*', ...commands);
     const login = { redisOptions: { username: 'app', password: 'secret' } };
-    const connect = () => rig.limiter({ ...options, redis: cluster.client(login, IOREDIS[rig.connection].Cluster) });
+    const connect = () => rig.limiter({ ...options, redis: cluster.client(login, LIBRARIES[rig.connection].Cluster) });
     const first = connect();
     await each((key) => first.consume(key));
     const moves = [];
@@ -153,7 +153,7 @@ scenario(
     ];
     for (const options of variants) {
       const stored = async () => (await Promise.all(cluster.nodes.map(({ admin }) => admin.keys('*:test:1*')))).flat();
-      const limiter = rig.limiter({ ...RULE, redis: cluster.client(options, IOREDIS[rig.connection].Cluster) });
+      const limiter = rig.limiter({ ...RULE, redis: cluster.client(options, LIBRARIES[rig.connection].Cluster) });
       expect(new Set(await each((key) => admitted(limiter, key, 12)))).toEqual(new Set([10]));
       const start = `${options.keyPrefix ?? options.redisOptions?.keyPrefix ?? ''}weir:test:`;
       expect((await stored()).map((key) => key.slice(0, start.length))).toEqual(KEYS.map(() => start));

@@ -1,12 +1,11 @@
 import { isIP } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import slotOf from 'cluster-key-slot';
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { ignore } from '../../../base';
 import { FIRST_CONNECTION_MS } from '../../failover';
 import { type Client, type Command, type Reply, replyCode, type Send } from './contract';
+import { NOT_A_CLUSTER_CLIENT, nextPoll, PolledClient } from './polled-client';
 
-const STATUS_POLL_MS = 5;
 const CONNECTING = ['connecting', 'connect'];
 
 function sendWith(redis: Redis | Cluster, { name, script, keys, args }: Command): Promise<Reply> {
@@ -22,12 +21,12 @@ function sendWith(redis: Redis | Cluster, { name, script, keys, args }: Command)
 const isRedirect = (error: Error): boolean => ['MOVED', 'ASK'].includes(replyCode(error) ?? '');
 
 /** A user's ioredis client. */
-export class IoredisClient implements Client {
+export class IoredisClient extends PolledClient implements Client {
   private hasStarted = false;
-  private connecting: Promise<void> | undefined;
-  protected isClosed = false;
 
-  constructor(protected redis: Redis | Cluster) {}
+  constructor(protected redis: Redis | Cluster) {
+    super();
+  }
 
   get keyPrefix(): string {
     return this.redis.options.keyPrefix ?? '';
@@ -45,11 +44,8 @@ export class IoredisClient implements Client {
     return status === 'ready' ? 'ready' : 'down';
   }
 
-  connect(): Promise<void> {
-    this.connecting ??= this.becomeReady().finally(() => {
-      this.connecting = undefined;
-    });
-    return this.connecting;
+  protected get endReason(): string | undefined {
+    return this.redis.status === 'end' ? 'the client is closed' : undefined;
   }
 
   send(command: Command): Promise<Reply> {
@@ -78,21 +74,13 @@ export class IoredisClient implements Client {
     if (this.isCluster && this.redis.status === 'ready') (this.redis as Cluster).refreshSlotsCache();
   }
 
-  close(): void {
-    this.isClosed = true;
-  }
-
-  /** It polls, since a listener would change a client that is not ours. */
-  protected async becomeReady(): Promise<void> {
+  protected override becomeReady(): Promise<void> {
     if (this.redis.status === 'wait') this.redis.connect().catch(ignore);
-    while (this.status !== 'ready') {
-      if (this.redis.status === 'end' || this.isClosed) throw new Error('the client is closed');
-      await sleep(STATUS_POLL_MS, undefined, { ref: false });
-    }
+    return super.becomeReady();
   }
 
   protected onPlainError(error: Error, _command: Command): Promise<Reply> {
-    if (isRedirect(error)) error.message += ': this is a Cluster node, so pass a Cluster client, or the URL';
+    if (isRedirect(error)) error.message += NOT_A_CLUSTER_CLIENT;
     throw error;
   }
 
@@ -151,7 +139,7 @@ export class UrlClient extends IoredisClient {
     while (this.status !== 'ready') {
       if (this.isClosed) throw new Error('the limiter is closed');
       if (['wait', 'end'].includes(this.redis.status)) await this.attempt();
-      else await sleep(STATUS_POLL_MS, undefined, { ref: false });
+      else await nextPoll();
     }
   }
 

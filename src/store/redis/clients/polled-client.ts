@@ -1,0 +1,37 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from './contract';
+
+const STATUS_POLL_MS = 5;
+
+/** What to add to a MOVED or ASK error that a client for one server is given. */
+export const NOT_A_CLUSTER_CLIENT = ': this is a Cluster node, so pass a Cluster client, or the URL';
+
+export const nextPoll = (): Promise<void> => sleep(STATUS_POLL_MS, undefined, { ref: false });
+
+/** Waits for a library's client by polling, since a listener would change a client that is not ours. */
+export abstract class PolledClient {
+  abstract readonly status: Client['status'];
+  /** Why it will never be ready, if that is so. */
+  protected abstract readonly endReason: string | undefined;
+  protected isClosed = false;
+  private connecting: Promise<void> | undefined;
+
+  connect(): Promise<void> {
+    this.connecting ??= this.becomeReady().finally(() => {
+      this.connecting = undefined;
+    });
+    return this.connecting;
+  }
+
+  close(): void {
+    this.isClosed = true;
+  }
+
+  protected async becomeReady(): Promise<void> {
+    while (this.status !== 'ready') {
+      const reason = this.isClosed ? 'the client is closed' : this.endReason;
+      if (reason) throw new Error(reason);
+      await nextPoll();
+    }
+  }
+}
