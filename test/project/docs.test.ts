@@ -2,6 +2,7 @@ import { execFile, execFileSync } from 'node:child_process';
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
+import { createLimiter, loginLimiter, rateLimiter } from '../../src';
 import { useRedis } from '../support/stores';
 
 const root = join(__dirname, '../..');
@@ -45,7 +46,7 @@ describe('the examples', () => {
   });
 });
 
-test.each(pages)('the links of %s lead somewhere', (page) => {
+test.each([...pages, 'CHANGELOG.md'])('the links of %s lead somewhere', (page) => {
   const anchorsOf = (file) =>
     [...read(file).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
       title
@@ -71,4 +72,35 @@ test("the algorithms' picture is what the demo draws", () => {
 test('every error code has its row', () => {
   const codesIn = (file) => [...new Set(read(file).match(/WEIR_[A-Z_]+/g))].sort();
   expect(codesIn('docs/errors.md')).toEqual(codesIn('src/base/errors.ts'));
+});
+
+describe('the reference', () => {
+  const missingFrom = (page, names) => names.filter((name) => !new RegExp(`\`${name}[\`(]`).test(read(page)));
+
+  test.each([rateLimiter, loginLimiter, createLimiter])('has every option of %p', (make) => {
+    let options = [];
+    try {
+      make({ noSuchOption: true });
+    } catch ({ message }) {
+      options = /The options here are (.*)\./.exec(message)[1].split(', ');
+    }
+    expect(options).toContain('limit');
+    expect(missingFrom('docs/options.md', options)).toEqual([]);
+  });
+
+  test.each(['Limiter', 'Decision', 'LimiterEvents'])('has every member of %s', (type) => {
+    const [body] = new RegExp(`^export interface ${type}\\b.*?^}`, 'ms').exec(read('src/limiter/types.ts'));
+    const members = body.match(/(?<=^ {2}(?:readonly )?)\w+(?=[:(<])/gm);
+    expect(missingFrom('docs/options.md', members)).toEqual([]);
+  });
+
+  test('has every exported type', () => {
+    expect(missingFrom('docs/options.md', read('src/index.ts').match(/(?<=\btype (?:\{ )?)\w+/g))).toEqual([]);
+  });
+});
+
+test('the README and the changelog are of this version', () => {
+  const { name, version } = JSON.parse(read('package.json'));
+  expect(read('README.md')).toContain(`${name}-${version}.tgz`);
+  expect(/^## (.*)/m.exec(read('CHANGELOG.md'))[1]).toBe(version);
 });
