@@ -96,7 +96,8 @@ export class RouteTable<T> {
     const path = pathOf(url);
     if (!DOUBTFUL.test(path)) return [this.find(method, path.split('/').slice(1))];
     const found = new Set<T | undefined>();
-    for (const spelling of new Set([path, decoded(path)])) {
+    // A URL parser takes %2e for a dot, and decodes nothing else.
+    for (const spelling of new Set([path, path.replaceAll('%2e', '.'), decoded(path)])) {
       const segments = spelling.split('/').slice(1);
       const filled = segments.filter((segment, index) => segment !== '' || index === segments.length - 1);
       found
@@ -107,6 +108,13 @@ export class RouteTable<T> {
       if (filled.length < segments.length) this.search(this.root, method, filled, 0, (entry) => !found.add(entry));
     }
     return [...found];
+  }
+
+  /** The entries of a URL and of other paths that it could mean, each once. */
+  matchAll(method: string, url: string, otherPaths?: string[]): (T | undefined)[] {
+    const entries = this.match(method, url);
+    if (otherPaths === undefined) return entries;
+    return [...new Set([...entries, ...otherPaths.flatMap((path) => this.match(method, path))])];
   }
 
   /** The most specific entry for a path that is already in lower-case segments. */

@@ -23,6 +23,8 @@ export interface Subject {
   readonly method: string;
   /** Below the mount point, as it came. */
   readonly url: string;
+  /** Paths that the server behind a gateway may take `url` for. The routes of all of them apply. */
+  readonly otherPaths?: string[];
 }
 
 /** Finds the client that a `key` option names. `''` means that the rule does not apply to this request. */

@@ -1,6 +1,8 @@
 import { loadConfig, parseConfig } from 'express-weir/cli/serve/config';
 import { JsonTextError, parseJson } from 'express-weir/cli/serve/json-text';
-import { mayBeUnder, readPath } from 'express-weir/cli/serve/paths';
+import { PathMeanings } from 'express-weir/cli/serve/meanings';
+import { readPath } from 'express-weir/cli/serve/paths';
+import { parseRoute, RouteTable } from 'express-weir/config';
 import fc from 'fast-check';
 import { useFolder } from './run';
 
@@ -73,6 +75,12 @@ test.each([
   [{ resetOnSuccess: true }, '`resetOnSuccess` cannot work in a gateway: forward auth'],
   [{ concurrency: 2 }, '`concurrency` cannot work in a gateway: forward auth'],
   [{ rules: [{ limit: 1 }, { concurrency: 2 }] }, '`rules[1].concurrency` cannot work'],
+  [{ routes: { '/a': { concurrency: 1 } } }, "`routes['/a'][0].concurrency` cannot work"],
+  [{ rules: [{ limit: 1, resetOnSuccess: true }] }, '`rules[0].resetOnSuccess` cannot work'],
+  [{ limit: 1, alerts: [0.8] }, '`alerts` cannot work in a gateway: it needs code'],
+  [{ routes: { '/a': false, '/A/': false } }, 'mean the same'],
+  [{ routes: { 'POST /a/b': [1, 60] }, paths: { '/a': false } }, "paths['/a']: the route 'POST /a/b' matches"],
+  [{ routes: { '/:any/*': [1, 60] }, paths: { '/a/b/c': false } }, "the route '/:any/*' matches"],
   [{ plans: { free: [1, 60] } }, '`plans` cannot work in a gateway: it needs code'],
   [{ message: 'x'.repeat(2001) }, '`message` is over 2000 bytes'],
   [{ paths: { '/a': { methods: { post: { concurrency: 1 } } } } }, "paths['/a']: `methods.POST[0].concurrency` cannot"],
@@ -103,6 +111,11 @@ test('a path inherits how to count, but not how much', () => {
   expect(b.options).toEqual({ name: 'shop:/b', limit: 2, calendar: 'day', key: 'auth', trustProxy: 1 });
 });
 
+test('a path with unusual characters keeps the name that its counts are stored under', () => {
+  const [, section] = parseConfig(JSON.stringify({ paths: { '/Café/a b/v1:x': [1, 60] } }));
+  expect(section.options.name).toBe('gateway:/caf%C3%A9/a%20b/v1:x');
+});
+
 describe('a path', () => {
   const pieces = [
     '/',
@@ -123,24 +136,33 @@ describe('a path', () => {
     '%',
     '%ff',
   ];
-  const targets = fc.string({ unit: fc.constantFrom(...pieces, 'api', 'API', '%61pi', 'login', 'x'), maxLength: 12 });
+  const targets = fc.string({
+    unit: fc.constantFrom(...pieces, 'api', 'API', '%61pi', 'login', 'x', '/api', '/login', '/x', '.json'),
+    maxLength: 12,
+  });
 
   /** How servers of different kinds come by the path that they route. */
   const resolve = (path) => new URL(path, 'http://host').pathname;
   const SERVERS = [
     (path) => path,
     resolve,
+    (path) => path.replace(/(?<=\w)\.json$/, ''),
     (path) => decodeURIComponent(path),
     (path) => resolve(decodeURIComponent(path).replace(/\/+/g, '/')),
     (path) => resolve(decodeURIComponent(path.replace(/;[^/]*/g, ''))),
     (path) => decodeURIComponent(decodeURIComponent(path)).replaceAll('\\', '/'),
   ];
 
-  test('is under every prefix that some server would route it to', () => {
-    let routed = 0;
+  test('gets the route that each of those servers would give it', () => {
+    const routes = ['/api', '/api/*', '/login', '/api/login', '/api/login/*', '/x/:id', '/:any/x', 'POST /x'];
+    const table = new RouteTable();
+    for (const route of routes) table.add(route, route);
+    const meanings = new PathMeanings(routes.map(parseRoute));
+    const reached = new Set();
     fc.assert(
       fc.property(targets, (rest) => {
-        const reading = readPath(`/${rest}`);
+        const otherPaths = meanings.of('POST', `/${rest}`).map((segments) => `/${segments.join('/')}`);
+        const counted = table.matchAll('POST', `/${rest}`, otherPaths);
         for (const server of SERVERS) {
           let segments;
           try {
@@ -148,16 +170,17 @@ describe('a path', () => {
           } catch {
             continue;
           }
-          for (const prefix of [['api'], ['login'], ['api', 'login']]) {
-            if (!prefix.every((segment, i) => segment === segments[i])) continue;
-            routed++;
-            expect(mayBeUnder(reading, prefix)).toBe(true);
-          }
+          // A dot segment that a server leaves in can only be the value of a parameter.
+          if (segments.includes('.')) continue;
+          const route = table.find('POST', segments);
+          if (route === undefined) continue;
+          reached.add(route);
+          expect(counted).toContain(route);
         }
       }),
       { ...SEEDED, numRuns: 30_000 },
     );
-    expect(routed).toBeGreaterThan(1000);
+    expect([...reached].sort()).toEqual(routes.toSorted());
   });
 
   test('has a reading, whatever bytes it holds', () => {
@@ -168,8 +191,8 @@ describe('a path', () => {
           fc.uint8Array().map((bytes) => Buffer.from(bytes).toString('latin1')),
         ),
         (target) => {
-          const { segments, certain } = readPath(target);
-          expect(certain).toBeLessThanOrEqual(segments.length);
+          const { segments, kept } = readPath(target);
+          expect(kept).toBeLessThanOrEqual(segments.length);
           for (const segment of segments) expect(segment).toMatch(/^[^/\\]+$/);
         },
       ),

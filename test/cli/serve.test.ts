@@ -1,5 +1,7 @@
 import { Agent } from 'node:http';
 import { freePort } from '../support/ports';
+import { RedisCluster } from '../support/redis-cluster';
+import { RedisServer } from '../support/redis-server';
 import { useRedis } from '../support/stores';
 import { until } from '../support/until';
 import { send, useFolder, useGateways, weir } from './run';
@@ -68,26 +70,150 @@ test('a method that Node does not know is no way round', async () => {
   expect(await statusOf(gateway, '/', { method: 'POUR' })).toBe(429);
 });
 
-test('no other spelling escapes its rule', async () => {
-  const gateway = await start({ paths: { '/api/login': [1, '1h'], '/café': [0, 60], '/free': false } });
+test.each([
+  { paths: { '/api/login': [1, '1h'], '/café': [0, 60], '/free': false } },
+  { routes: { '/api/login': [1, '1h'], '/api/login/*': [0, 60], '/café': [0, 60], '/free/*': false } },
+])('no other spelling escapes its entry in %j', async (config) => {
+  const gateway = await start(config);
   expect(await statusOf(gateway, '/api/login')).toBe(200);
   const spellings = String.raw`
     /API/Login /api/login/ //api///login /api/%6Cogin /api/%256cogin /api%2flogin /api/./login /api/x/../login
     /../api/login /free/../api/login /free/%2e%2e/api/login /free/..;/api/login /api/login/../../free /api;v=1/login
     /api/login;jsessionid=1 /api;a%2fb/login \api\login /api%5clogin /api/login?x=/free /api/login#x /api/login%00
     /api/login%20 /api/login. /api/login/% /api/login/%ff%zz http://host/api/login HTTPS://a:b@host:1/api/login
-    //host/api/login api/login /caf%C3%A9 /CAF%C3%89 /cafe%CC%81`;
+    //host/api/login api/login /caf%C3%A9 /CAF%C3%89 /cafe%CC%81
+    /api/login.json /api/login.JSON/ /api/login.tar.gz /api/login%2ejson /api/login.json;a /free/..%5capi/login`;
   for (const uri of spellings.trim().split(/\s+/)) expect([uri, await statusOf(gateway, uri)]).toEqual([uri, 429]);
   for (const uri of ['%', '/%E0%A4%A', '*', 'http://', '', '/x?/api/login', '/api/logins', '/'.repeat(30_000)])
     expect([uri, await statusOf(gateway, uri)]).toEqual([uri, 200]);
   expect(await statusOf(gateway, '/', { 'x-forwarded-uri': ['/free', '/api/login'] })).toBe(429);
 });
 
-test('a doubtful spelling does not get a looser rule', async () => {
-  const gateway = await start({ limit: 0, paths: { '/free': false } });
-  expect(await statusOf(gateway, '/free/a;b')).toBe(200);
-  for (const uri of ['/x/../free', '/free/../x', '/free%2fx', '//free/x', '/%2566ree'])
+test.each([
+  { paths: { '/free': false, '/robots.txt': false } },
+  { routes: { '/free/*': false, '/robots.txt': false } },
+])('a doubtful spelling is not exempt under %j', async (config) => {
+  const gateway = await start({ limit: 0, ...config });
+  for (const uri of ['/free/a;b', '/free/', '/free/app.js', '/free/a%2Fb', '/FREE/a?b', '/robots.txt'])
+    expect([uri, await statusOf(gateway, uri)]).toEqual([uri, 200]);
+  for (const uri of [
+    '/free.json',
+    '/free/..;/x',
+    '/free/%252e%252e/x',
+    '/x/../free',
+    '/free/../x',
+    '/free%2fx',
+    '//free/x',
+    '/%2566ree',
+  ])
     expect([uri, await statusOf(gateway, uri)]).toEqual([uri, 429]);
+});
+
+test('a route applies beside the top level, all or nothing, with one count for all its URLs', async () => {
+  const routes = { 'GET /users/:id': [2, '1h'], '/search': { cost: 3 } };
+  const gateway = await start({ limit: 10, window: '1h', routes, paths: { '/api': [50, '1h'] } });
+  const statuses: unknown[] = [];
+  for (const uri of ['/users/1', '/users/2.json', '/users/3']) statuses.push(await statusOf(gateway, uri));
+  expect(statuses).toEqual([200, 200, 429]);
+  expect((await check(gateway, '/search')).headers['ratelimit-remaining']).toBe('5');
+  expect((await check(gateway, '/users/1', { method: 'PUT' })).headers['ratelimit-remaining']).toBe('4');
+  expect(await limitOf(gateway, '/api/users/1')).toBe('50');
+});
+
+describe('each proxy', () => {
+  const config = {
+    limit: 9,
+    window: '1h',
+    routes: { 'POST /login': [1, '1h'], '/closed': [0, 60], '/assets/*': false },
+  };
+  const forwarded = (method, path) => ({ 'x-forwarded-method': method, 'x-forwarded-uri': path });
+  const original = (method, path) => ({ 'x-original-method': method, 'x-original-url': `https://example.com${path}` });
+  /** How each asks about a request, by its own documents. It passes on the client's other headers. */
+  const PROXIES = {
+    Traefik: (method, path, headers) => ['/traefik', { headers: { ...headers, ...forwarded(method, path) } }],
+    Envoy: (method, path, headers) => [`/check${path}`, { method, headers: { ...headers, 'content-length': 0 } }],
+    'ingress-nginx': (method, path, headers) => [
+      '/ingress-nginx',
+      { headers: { ...headers, ...original(method, path) } },
+    ],
+  };
+
+  async function behind(proxy) {
+    const { port } = await start(config);
+    return async (method, path, headers = {}) => {
+      const answer = await send(port, ...proxy(method, path, headers));
+      return [Number(answer.headers['weir-status'] ?? answer.status), answer.headers['ratelimit-remaining']];
+    };
+  }
+
+  test.each(Object.entries(PROXIES))("%s: the client's own headers are not read", async (_, proxy) => {
+    const ask = await behind(proxy);
+    const forged = (path) => ({ ...forwarded('GET', path), ...original('GET', path) });
+    expect(await ask('POST', '/login?next=/a')).toEqual([200, '0']);
+    expect(await ask('POST', '/login', forged('/assets/a'))).toEqual([429, '0']);
+    expect(await ask('GET', '/', forged('/closed'))).toEqual([200, '7']);
+    expect(await ask('GET', '/', forged('/assets/a'))).toEqual([200, '6']);
+    expect(await ask('GET', '/../healthz')).toEqual([200, '5']);
+    expect(await ask('GET', '/assets/a')).toEqual([200, undefined]);
+  });
+
+  test.each(Object.entries(PROXIES))('%s: a preflight may have had a body, so it is counted', async (_, proxy) => {
+    const ask = await behind(proxy);
+    const preflight = { origin: 'https://app.example.com', 'access-control-request-method': 'POST' };
+    expect(await ask('OPTIONS', '/', preflight)).toEqual([200, '8']);
+  });
+
+  test('at /check, neither pair of headers hides the other, and two that agree count once', async () => {
+    const gateway = await start(config);
+    const ask = (headers) => send(gateway.port, '/check', { headers });
+    expect((await ask({ ...forwarded('GET', '/a'), ...original('GET', '/a') })).headers['ratelimit-remaining']).toBe(
+      '8',
+    );
+    expect((await ask(original('POST', '/login'))).status).toBe(200);
+    for (const method of ['GET', 'POST']) {
+      for (const path of ['/assets/a', '/a']) {
+        expect((await ask({ ...forwarded(method, path), ...original('POST', '/login') })).status).toBe(429);
+        expect((await ask({ ...forwarded('POST', '/login'), ...original(method, path) })).status).toBe(429);
+      }
+    }
+  });
+});
+
+describe('on a Cluster', () => {
+  let cluster;
+  beforeAll(async () => {
+    cluster = await RedisCluster.start();
+  });
+  afterAll(() => cluster.stop());
+
+  test('gateways whose URLs lead to single nodes are exact', async () => {
+    const config = { limit: 3, window: '1h', timeout: '10s', paths: { '/a': [3, '1h'] } };
+    const gateways = await Promise.all(cluster.nodes.slice(0, 2).map(({ url }) => start(config, ['--redis', url])));
+    for (let i = 0; i < 12; i++) {
+      const checks = [...gateways, ...gateways, ...gateways].map((gateway) =>
+        statusOf(gateway, i % 2 ? '/' : '/a', { client: `192.0.2.${i}` }),
+      );
+      expect((await Promise.all(checks)).sort()).toEqual([200, 200, 200, 429, 429, 429]);
+    }
+    for (const gateway of gateways) expect(await gateway.stop('SIGTERM')).toEqual({ code: 0, stderr: '' });
+  });
+});
+
+test('/healthz follows an outage with no traffic', async () => {
+  const server = await RedisServer.start();
+  try {
+    const gateway = await start({ paths: { '/a': [1, 60], '/free': false } }, ['--redis', server.url]);
+    const degraded = async () => JSON.parse((await send(gateway.port, '/healthz')).body).degraded;
+    expect(await degraded()).toBe(false);
+    server.freeze();
+    expect(await degraded()).toBe(true);
+    server.thaw();
+    await until(async () => !(await degraded()));
+    await server.kill();
+    expect(await degraded()).toBe(true);
+  } finally {
+    await server.stop();
+  }
 });
 
 describe('on Redis', () => {

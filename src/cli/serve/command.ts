@@ -72,8 +72,10 @@ export function addServeCommand(program: Command): void {
   program
     .command('serve')
     .summary('run the limiter as a forward-auth service')
-    .description('Run the limiter as a forward-auth service. It answers /check, /auth-request (nginx) and /healthz.')
-    .requiredOption('--config <file>', "the middleware's options as JSON, with rules by path in `paths`")
+    .description(
+      'Run the limiter as a service that nginx, Caddy, Traefik, Envoy or ingress-nginx asks about each request.',
+    )
+    .requiredOption('--config <file>', "the middleware's options as JSON, with limits by path in `routes` or `paths`")
     .option('--port <n>', 'the port to listen on; 0 for any free one', readAs(is.between(0, 65_535), '--port'), 7429)
     .option('--host <host>', 'the address to listen on', readAs(is.label, '--host'), '127.0.0.1')
     .action(serve);

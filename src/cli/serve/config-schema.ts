@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { show } from '../../base';
 import { conflict, optionsObject, plainObject, validate } from '../../config';
 import { readHttpOptions } from '../../http';
 
@@ -9,7 +10,10 @@ export type Options = Record<string, unknown>;
 const LONGEST_MESSAGE = 2000;
 
 /** What each path says for itself. */
-export const OWN_OPTIONS = ['name', 'limit', 'window', 'burst', 'calendar', 'timeZone', 'rules', 'methods'];
+export const OWN_OPTIONS = [
+  ...['name', 'limit', 'window', 'burst', 'calendar', 'timeZone'],
+  ...['anchor', 'soft', 'lockout', 'rules', 'methods'],
+];
 /** What a path takes from the top level, unless it says otherwise. */
 const INHERITED_OPTIONS = [
   'algorithm',
@@ -19,13 +23,14 @@ const INHERITED_OPTIONS = [
   'maxDelay',
   'shadow',
   'prefetch',
+  'syncEvery',
   'message',
   'onStoreError',
 ];
 /** What holds for all paths. */
 const GATEWAY_OPTIONS = [
   ...['redis', 'prefix', 'timeout', 'maxKeys', 'headers', 'status'],
-  ...['trustProxy', 'ipHeader', 'ipv6Subnet', 'credentialsPerIp', 'allow', 'deny', 'paths'],
+  ...['trustProxy', 'ipHeader', 'ipv6Subnet', 'credentialsPerIp', 'allow', 'deny', 'paths', 'routes'],
 ];
 
 const NO_RESPONSE = 'forward auth never sees the response';
@@ -33,6 +38,7 @@ const REASONS_AGAINST = new Map([
   ['count', `${NO_RESPONSE}, so it cannot tell which requests failed`],
   ['resetOnSuccess', `${NO_RESPONSE}, so it cannot tell which requests succeeded`],
   ['concurrency', `${NO_RESPONSE}, so it cannot tell when a request ends`],
+  ['alerts', 'it needs code that listens for the event'],
   ...['skip', 'handler', 'plan', 'plans', 'clock', 'logger', 'store'].map((option): [string, string] => [
     option,
     'it needs code, which JSON cannot hold',
@@ -52,11 +58,18 @@ function checkNames(input: unknown, known: string[]): Options {
 }
 
 function checkValues(options: Options): void {
-  const { rules, methods, message } = readHttpOptions(options);
-  const lists = Object.entries(methods ?? {}).map(([method, list]) => ({ path: `methods.${method}`, list }));
-  for (const { path, list } of [{ path: 'rules', list: rules }, ...lists]) {
-    const index = (Array.isArray(list) ? list : []).findIndex((rule) => rule.concurrency !== undefined);
-    if (index >= 0) throw unusable(`${path}[${index}].`, 'concurrency');
+  const { rules, methods, routes, message } = readHttpOptions(options);
+  const lists = [
+    { path: 'rules', list: rules },
+    ...Object.entries(methods ?? {}).map(([method, list]) => ({ path: `methods.${method}`, list })),
+    ...Object.entries(routes ?? {}).map(([route, list]) => ({ path: `routes[${show(route)}]`, list })),
+  ];
+  for (const { path, list } of lists) {
+    for (const [index, rule] of (Array.isArray(list) ? list : []).entries()) {
+      const [refused] =
+        Object.entries(rule).find(([option, value]) => value !== undefined && REASONS_AGAINST.has(option)) ?? [];
+      if (refused) throw unusable(`${path}[${index}].`, refused);
+    }
   }
   if (Buffer.byteLength(JSON.stringify(message ?? '')) > LONGEST_MESSAGE)
     throw conflict(`\`message\` is over ${LONGEST_MESSAGE} bytes, more than a proxy will pass on. Shorten it.`);

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import * as v from 'valibot';
 import { show, WeirError } from '../../base';
-import { boundedId, conflict, Policy, plainObject, validate } from '../../config';
+import { boundedId, conflict, Policy, parseRoute, plainObject, type RoutePattern, validate } from '../../config';
 import { readHttpOptions } from '../../http';
 import { systemClock } from '../../store';
 import { CliError, EXIT, reasonFor } from '../output';
@@ -19,7 +19,7 @@ export interface Section {
   /** The path's segments. The top level has none. */
   prefix: string[];
   options: Options;
-  /** The methods that it speaks for, leaving the others to the section around it. Undefined for all. */
+  /** The methods that it covers, leaving the others to the section around it. Undefined for all. */
   methods?: string[];
 }
 
@@ -46,7 +46,7 @@ function limitsAllMethods({ limit, rules }: Options): boolean {
 }
 
 function hasLimits(options: Options): boolean {
-  return limitsAllMethods(options) || options.methods !== undefined;
+  return limitsAllMethods(options) || options.methods !== undefined || options.routes !== undefined;
 }
 
 function sectionOf(prefix: string[], options: Options): Section {
@@ -54,8 +54,7 @@ function sectionOf(prefix: string[], options: Options): Section {
   // Options that conflict show only once they are rules, and the error should name this section.
   new Policy(settings, v.never(), systemClock);
   if (prefix.length === 0 || limitsAllMethods(options)) return { prefix, options };
-  const listed = Object.keys(settings.methods ?? {});
-  return { prefix, options, methods: listed.includes('GET') ? [...listed, 'HEAD'] : listed };
+  return { prefix, options, methods: Object.keys(settings.methods ?? {}) };
 }
 
 function prefixOf(path: string): string[] {
@@ -68,10 +67,24 @@ function prefixOf(path: string): string[] {
   return segments;
 }
 
+/** A path replaces the top level, so a route that reached beneath it would silently not apply there. */
+function refuseRoutesUnder(prefix: string[], { routes = {} }: Options): void {
+  for (const name of Object.keys(routes as Options)) {
+    const { segments } = parseRoute(name) as RoutePattern;
+    const differs = prefix.findIndex((segment, i) => segments[i] !== segment && segments[i] !== ':');
+    if (differs < 0 || segments[differs] === '*')
+      throw conflict(
+        `the route ${show(name)} matches requests that this path covers. Use \`routes\` or \`paths\` for them, not both.`,
+      );
+  }
+}
+
 function pathSection(prefix: string[], entry: unknown, top: Options): Section {
-  const inherited = Object.fromEntries(Object.entries(top).filter(([option]) => !OWN_OPTIONS.includes(option)));
+  const inherited = Object.fromEntries(
+    Object.entries(top).filter(([option]) => ![...OWN_OPTIONS, 'routes'].includes(option)),
+  );
   // From the path and not its place in the file, so that adding or moving an entry changes no other's count.
-  const name = boundedId(`${String(top.name).trim()}:${encodeURI(`/${prefix.join('/')}`)}`);
+  const name = boundedId(`${String(top.name).trim()}:${encodeURI(decodeURIComponent(`/${prefix.join('/')}`))}`);
   if (entry === false) return { prefix, options: { ...inherited, ...NO_LIMIT, name, redis: undefined } };
   const own = readPathOptions(entry);
   if (!hasLimits(own)) throw conflict('it has no `limit`, `rules` or `methods`. Add one, or write false for no limit.');
@@ -90,6 +103,7 @@ export function parseConfig(text: string, defaults: Options = {}, overrides: Opt
       const prefix = prefixOf(path);
       const twin = sections.findIndex((section) => section.prefix.join('/') === prefix.join('/'));
       if (twin > 0) throw conflict(`it is another spelling of ${show(entries[twin - 1][0])}. Remove one.`);
+      refuseRoutesUnder(prefix, top);
       sections.push(pathSection(prefix, entry, top));
     });
   }

@@ -1,73 +1,102 @@
-import { type IncomingMessage, METHODS, type ServerResponse } from 'node:http';
-import { NodeExchange, writeAnswer } from '../../adapters';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { NodeExchange, writeHead } from '../../adapters';
 import { ignore, type Logger, warnOnce } from '../../base';
-import { Gate, readHttpOptions } from '../../http';
+import { parseRoute, type RoutePattern, RouteTable } from '../../config';
+import { Gate, type Refusal, readHttpOptions } from '../../http';
+import type { InternalDecision } from '../../limiter';
 import type { Section } from './config';
-import { mayBeUnder, readPath } from './paths';
+import { PathMeanings } from './meanings';
+import type { Endpoint } from './proxies';
 
-/** A limiter has rules only for the methods that Node knows. Any other counts as this one, and is no way round. */
-const STAND_IN_METHOD = 'UNSUBSCRIBE';
-
-interface Route extends Section {
+interface SectionGate {
   gate: Gate;
+  /** How many segments its path has. */
+  depth: number;
 }
 
-/** The last, since a proxy that adds to a header puts its own value after the client's. */
-function forwarded(req: IncomingMessage, header: string): string | undefined {
-  return req.headersDistinct[header]?.at(-1) || undefined;
+/** The request that a proxy asks about, with the headers of the check. */
+class ProxiedExchange extends NodeExchange {
+  otherPaths: string[] | undefined;
+  lastDecision: InternalDecision | undefined;
+  mayBePreflight = false;
+
+  override get earlier(): InternalDecision | undefined {
+    return this.lastDecision;
+  }
+
+  override header(name: string): string | undefined {
+    return name === 'access-control-request-method' && !this.mayBePreflight ? undefined : super.header(name);
+  }
+}
+
+/** An entry of `paths` as routes: the path itself and all that is beneath it. */
+function routesOf({ prefix, methods = [''] }: Section): string[] {
+  return methods.flatMap((method) => [`${method} /${prefix.join('/')}`, `${method} /${prefix.join('/')}/*`]);
 }
 
 /** Puts the request that a proxy asks about through the limiters of its path. */
 export class Gateway {
-  /** The longest path first. */
-  private readonly routes: Route[];
+  /** The top level first. */
+  private readonly sections: SectionGate[];
+  private readonly paths = new RouteTable<SectionGate>();
+  private readonly meanings: PathMeanings;
+  private readonly needsPath: boolean;
   private readonly warn: (message: string) => void;
 
   constructor(sections: Section[], logger: Logger) {
     this.warn = warnOnce(logger);
-    this.routes = sections
-      .map((section) => ({
-        ...section,
-        gate: new Gate(readHttpOptions({ ...section.options, logger }), () => undefined),
-      }))
-      .sort((one, other) => other.prefix.length - one.prefix.length);
+    this.sections = sections.map(({ options, prefix }) => ({
+      gate: new Gate(readHttpOptions({ ...options, logger }), () => undefined),
+      depth: prefix.length,
+    }));
+    const routes = Object.keys(this.sections[0].gate.settings.routes ?? {});
+    for (let i = 1; i < sections.length; i++) {
+      for (const route of routesOf(sections[i])) {
+        this.paths.add(route, this.sections[i]);
+        routes.push(route);
+      }
+    }
+    this.meanings = new PathMeanings(routes.map((route) => parseRoute(route) as RoutePattern));
+    this.needsPath = routes.length > 0;
   }
 
   /** It asks the store, since a limiter with no traffic would not know of an outage. */
   async isDegraded(): Promise<boolean> {
-    const limiters = this.routes.map(({ gate }) => gate.limiter);
-    await limiters[limiters.length - 1].storage.ping?.().catch(ignore);
-    return limiters.some((limiter) => limiter.degraded);
+    await this.sections[0].gate.limiter.storage.ping?.().catch(ignore);
+    return this.sections.some(({ gate }) => gate.limiter.degraded);
   }
 
-  /** Answers a refusal itself. It resolves to whether the request may pass. */
-  async check(req: IncomingMessage, res: ServerResponse): Promise<boolean> {
-    const method = (forwarded(req, 'x-forwarded-method') ?? req.method ?? '').toUpperCase();
-    req.method = METHODS.includes(method) ? method : STAND_IN_METHOD;
-    const target = forwarded(req, 'x-forwarded-uri');
-    if (target === undefined && this.routes.length > 1)
-      this.warn('a check came with no X-Forwarded-Uri, so `paths` could not apply to it. Have the proxy set it.');
+  /** Sets the rate limit headers, and resolves to the refusal if there is one. */
+  async check(endpoint: Endpoint, req: IncomingMessage, res: ServerResponse): Promise<Refusal | undefined> {
+    const originals = endpoint.read(req);
+    if (this.needsPath && originals.every(({ target }) => target === undefined))
+      this.warn(
+        'a check came with no X-Forwarded-Uri or X-Original-URL, so it counts as the path /. Have the proxy set it.',
+      );
 
-    for (const { gate } of this.routesFor(req.method, target ?? '/')) {
-      const answer = await gate.enter(new NodeExchange(req, res, req.method, target ?? '/'));
-      if (!(await writeAnswer(req, res, answer))) return false;
+    for (const method of new Set(originals.map((original) => original.method))) {
+      const targets = originals.filter((original) => original.method === method).map(({ target = '/' }) => target);
+      const paths = this.needsPath ? targets.flatMap((target) => this.meanings.of(method, target)) : [[]];
+      const exchange = new ProxiedExchange(req, res, method, targets[0]);
+      exchange.otherPaths = [...targets.slice(1), ...paths.map((segments) => `/${segments.join('/')}`)];
+      exchange.mayBePreflight = endpoint.knowsPreflights(req);
+      for (const { gate } of this.sectionsFor(method, paths)) {
+        const answer = await gate.enter(exchange);
+        writeHead(res, answer);
+        if (answer.refusal || answer.isAbandoned) return answer.refusal;
+        exchange.lastDecision = answer.decision;
+      }
     }
-    return true;
+    return undefined;
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.routes.map(({ gate }) => gate.limiter.close()));
+    await Promise.all(this.sections.map(({ gate }) => gate.limiter.close()));
   }
 
-  /** One route for a plain path. One that servers read in different ways takes every route that it could mean. */
-  private routesFor(method: string, target: string): Route[] {
-    const path = readPath(target);
-    const routes: Route[] = [];
-    for (const route of this.routes) {
-      if (route.methods?.includes(method) === false || !mayBeUnder(path, route.prefix)) continue;
-      routes.push(route);
-      if (route.prefix.length <= path.certain) break;
-    }
-    return routes;
+  /** The section of each path, the longest first. */
+  private sectionsFor(method: string, paths: string[][]): SectionGate[] {
+    const found = new Set(paths.map((segments) => this.paths.find(method, segments) ?? this.sections[0]));
+    return [...found].sort((one, other) => other.depth - one.depth);
   }
 }

@@ -1,8 +1,12 @@
 /** A path with its spelling taken away. */
-interface PathReading {
+export interface PathReading {
+  /** In lower case, and escaped as the segments of a route are. */
   segments: string[];
-  /** How many of the first segments every server reads alike. Any of the rest may be dropped, by one or another. */
+  /** How many of the first segments every server reads alike. Infinity if that is the whole path. */
   certain: number;
+  /** How many of the first segments no server drops. In `/api;v=1`, `api` is kept but not certain. */
+  kept: number;
+  endsInSlash: boolean;
 }
 
 const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^/\\?#]*/i;
@@ -26,11 +30,17 @@ function decode(bytes: string, layers: number): string {
   return Buffer.from(unescapeBytes(bytes, layers), 'latin1').toString().normalize('NFKC').toLowerCase();
 }
 
+/** What a route cannot hold as text, or would read as a pattern. */
+function escapeSegment(segment: string): string {
+  return segment.replace(/[^!-~]+|[%*:(){}[\]]/g, (text) => Buffer.from(text).toString('hex').replace(/../g, '%$&'));
+}
+
 /** Reads the target of a request, as it came in a header. Whatever that holds, it has a reading. */
 export function readPath(target: string): PathReading {
   const [path] = target.replace(ORIGIN, '').split('?', 1);
   const segments: string[] = [];
   let certain = PLAIN_START.test(path) ? Infinity : 0;
+  let kept = certain;
   for (const piece of path.split('/')) {
     if (piece === '') continue;
     const plain = decode(piece, 1);
@@ -38,20 +48,13 @@ export function readPath(target: string): PathReading {
     for (const part of decode(piece, MOST_ENCODINGS).split(SEPARATORS)) {
       const segment = part.replace(PADDING, '').trimStart();
       // Express routes `/a/../b` under `/a` and nginx under `/b`, so nothing before it is certain either.
-      if (segment === '' && part.includes('..')) certain = 0;
-      if (segment !== plain) certain = Math.min(certain, segments.length);
-      if (segment !== '') segments.push(segment);
+      if (segment === '' && part.includes('..')) certain = kept = 0;
+      if (segment !== plain && certain === Infinity) {
+        certain = segments.length;
+        kept = segment === '' ? certain : certain + 1;
+      }
+      if (segment !== '') segments.push(escapeSegment(segment));
     }
   }
-  return { segments, certain: Math.min(certain, segments.length) };
-}
-
-/** Whether some server could take the path for `prefix`, or for something beneath it. */
-export function mayBeUnder({ segments, certain }: PathReading, prefix: string[]): boolean {
-  let matched = 0;
-  for (let i = 0; i < segments.length && matched < prefix.length; i++) {
-    if (segments[i] === prefix[matched]) matched++;
-    else if (i < certain) return false;
-  }
-  return matched === prefix.length;
+  return { segments, certain, kept: Math.min(kept, segments.length), endsInSlash: /\/\.?$/.test(path) };
 }

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:http';
 import { sendBody, sendRefusal } from '../../adapters';
 import { type Logger, warn } from '../../base';
-import { failure, jsonBody } from '../../http';
-import { packRefusals } from './auth-request';
+import { failure, jsonBody, type Refusal } from '../../http';
+import { sendRefusalAs403 } from './auth-request';
 import type { Gateway } from './gateway';
+import { ENDPOINT_PATHS, endpointAt } from './proxies';
 
 /** Twice what nginx takes from a client by default. */
 const MOST_HEADER_BYTES = 64 * 1024;
@@ -14,29 +15,22 @@ const SHUTDOWN_GRACE_MS = 5000;
 const IDLE_SWEEP_MS = 50;
 
 export function createGatewayServer(gateway: Gateway, logger: Logger): Server {
-  const check = (req: IncomingMessage, res: ServerResponse): Promise<unknown> =>
-    gateway.check(req, res).then(
-      (passes) => passes && res.end(),
-      ({ status, message }: Error & { status?: number }) => {
-        if (status !== undefined) return sendRefusal(res, failure(status, message));
-        warn(logger, `a check failed: ${message}`);
-        return sendRefusal(res, failure(500, 'The rate limit could not be checked.'));
-      },
-    );
+  const failureOf = ({ status, message }: Error & { status?: number }): Refusal => {
+    if (status !== undefined) return failure(status, message);
+    warn(logger, `a check failed: ${message}`);
+    return failure(500, 'The rate limit could not be checked.');
+  };
 
-  return createServer({ maxHeaderSize: MOST_HEADER_BYTES, keepAliveTimeout: KEEP_ALIVE_MS }, (req, res) => {
+  return createServer({ maxHeaderSize: MOST_HEADER_BYTES, keepAliveTimeout: KEEP_ALIVE_MS }, async (req, res) => {
     res.setHeader('Cache-Control', 'no-store');
-    switch (req.url?.split('?', 1)[0].replace(/\/$/, '')) {
-      case '/check':
-        return check(req, res);
-      case '/auth-request':
-        packRefusals(res);
-        return check(req, res);
-      case '/healthz':
-        return gateway.isDegraded().then((degraded) => sendBody(res, jsonBody({ status: 'ok', degraded })));
-      default:
-        return sendRefusal(res, failure(404, 'Ask /check, /auth-request or /healthz.'));
-    }
+    const [path] = (req.url ?? '').split('?', 1);
+    if (path.replace(/\/$/, '') === '/healthz')
+      return sendBody(res, jsonBody({ status: 'ok', degraded: await gateway.isDegraded() }));
+    const endpoint = endpointAt(path);
+    if (!endpoint) return sendRefusal(res, failure(404, `Ask ${ENDPOINT_PATHS.join(', ')} or /healthz.`));
+    const refusal = await gateway.check(endpoint, req, res).catch(failureOf);
+    if (!refusal) return void res.end();
+    return endpoint.refusesWith403 ? sendRefusalAs403(res, refusal) : sendRefusal(res, refusal);
   });
 }
 

@@ -1,0 +1,71 @@
+import type { RoutePattern } from '../../config';
+import { type PathReading, readPath } from './paths';
+
+/** Stands for a rest of the path that is not known. It is so deep that only a pattern's `*` matches it. */
+const UNKNOWN_REST: string[] = Array(32).fill('*');
+
+interface Pattern extends RoutePattern {
+  /** The segments as `readPath` would give them. */
+  plain: string[];
+}
+
+function plainSegment(segment: string): string {
+  const { segments, certain } = readPath(`/${segment}`);
+  return segment === ':' || segment === '*' || certain !== Infinity ? segment : (segments[0] ?? segment);
+}
+
+/** Rails and older Spring serve `/login.json` from the route `/login`. */
+function isWithExtension(segment: string, name: string): boolean {
+  return segment[name.length] === '.' && segment.startsWith(name);
+}
+
+/** A plain path that matches `pattern`, if some server could take the request's path for one. */
+function pathUnder(pattern: Pattern, { segments, certain, kept }: PathReading): string[] | undefined {
+  const path: string[] = [];
+  let at = 0;
+  for (const [index, wanted] of pattern.plain.entries()) {
+    if (wanted === '*') {
+      if (certain === Infinity) return at < segments.length ? [...path, ...segments.slice(at)] : undefined;
+      return [...path, ...segments.slice(at, certain), ...UNKNOWN_REST];
+    }
+    if (wanted === ':') {
+      if (at >= kept && certain === Infinity) return undefined;
+      path.push(at < certain ? segments[at] : ':');
+      if (at < kept) at++;
+      continue;
+    }
+    const fits = (i: number): boolean =>
+      segments[i] === wanted || (i + 1 >= kept && isWithExtension(segments[i], wanted));
+    while (at >= kept && at < segments.length && !fits(at)) at++;
+    if (at >= segments.length || !fits(at++)) return undefined;
+    path.push(pattern.segments[index]);
+  }
+  return at >= kept ? path : undefined;
+}
+
+/**
+ * The service behind a gateway may be in any language, and servers disagree about paths such as `/a/..;/login`. This
+ * turns one into plain paths, which between them match every pattern that the request could be served under.
+ */
+export class PathMeanings {
+  private readonly patterns: Pattern[];
+
+  constructor(patterns: RoutePattern[]) {
+    this.patterns = patterns.map((pattern) => ({ ...pattern, plain: pattern.segments.map(plainSegment) }));
+  }
+
+  /** Each as a list of segments. Most requests have one. */
+  of(method: string, target: string): string[][] {
+    const reading = readPath(target);
+    const { segments, certain, endsInSlash } = reading;
+    const paths = [endsInSlash ? [...segments, ''] : segments];
+    if (certain !== Infinity) paths.push([...segments.slice(0, certain), ...UNKNOWN_REST]);
+    for (const pattern of this.patterns) {
+      const applies =
+        pattern.method === '' || pattern.method === method || (pattern.method === 'GET' && method === 'HEAD');
+      const path = applies && pathUnder(pattern, reading);
+      if (path) paths.push(path);
+    }
+    return paths;
+  }
+}
