@@ -134,7 +134,7 @@ function middlewareFor(settings: HttpSettings): RateLimiterMiddleware {
 }
 
 /**
- * Express middleware that limits requests. With no options: 20 a minute for each address, counted in the process.
+ * Express middleware that limits requests. With no options: 20 a minute for each address, counted in memory.
  *
  * @example
  * app.use(rateLimiter({ limit: 100, window: '1m', redis: process.env.REDIS_URL }));

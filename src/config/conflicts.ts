@@ -78,7 +78,7 @@ export function conflictsOf(settings: Settings): string[] {
     problems.push('`plans` and `plan` need each other: the rules by name, and a function to pick one.');
   if (settings.redis && settings.store) problems.push('`redis` and `store` both say where to count. Remove one.');
   if (settings.syncEvery !== undefined && settings.prefetch === true)
-    problems.push('`syncEvery` cannot go with `prefetch`: both spare a request its wait for Redis. Remove one.');
+    problems.push('`syncEvery` cannot go with `prefetch`: they are two ways to avoid waiting for Redis. Remove one.');
   return problems;
 }
 

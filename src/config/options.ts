@@ -38,20 +38,23 @@ interface RuleBase<Key> {
   name?: string;
   /** Who is counted. Default: the top-level `key`, and without one the client's address. */
   key?: Key;
-  /** Decide and report, but never refuse, delay or set headers. Default: `false`. */
+  /** Count and report, but never refuse, delay or set headers. Default: `false`. */
   shadow?: boolean;
-  /** Never refuse, and count past the limit, which shows as `overage`. Default: `false`. */
+  /** Never refuse, and keep counting past the limit, so that you can bill the `overage`. Default: `false`. */
   soft?: boolean;
   /** A successful response clears this rule's count. Default: `false`. */
   resetOnSuccess?: boolean;
 }
 
 interface Metered<Subject> {
-  /** Units allowed in each window; 0 refuses all. Default: 20. */
+  /** How many requests (or units of `cost`) to allow in each window; 0 refuses all. Default: 20. */
   limit?: Count | ((subject: Subject) => Awaitable<Count>);
   /** Units that one request spends. Default: 1. */
   cost?: Count | ((subject: Subject) => Awaitable<Count>);
-  /** Once the rule is spent, refuse for this long and then start afresh. Repeat offences climb a list. Default: none. */
+  /**
+   * When the rule first refuses a client, refuse it for this long, then give it a full quota. With a list, such as
+   * `['1m', '1h']`, each repeat takes the next. Default: none.
+   */
   lockout?: Duration | readonly Duration[];
 }
 
@@ -81,7 +84,7 @@ interface OnCalendar<Subject> {
 }
 
 interface Concurrent {
-  /** The most requests in flight at once, across processes, in place of `limit` and `window`. Default: none. */
+  /** The most requests running at once, across processes, in place of `limit` and `window`. Default: none. */
   concurrency: Count;
 }
 
@@ -104,11 +107,11 @@ export type Rules<Subject, Key> =
   RuleOptions<Subject, Key> | readonly [limit: Count, window: Duration] | readonly RuleOptions<Subject, Key>[];
 
 interface Settings<Subject, Key> {
-  /** Limiters with the same name and store share their counts. Default: from its settings, such as `100-per-1m`. */
+  /** Limiters with the same name, store, rules and kind of `key` share counts. Default: such as `100-per-1m`. */
   name?: string;
   /**
-   * Up to 16 rules, checked all or nothing, in place of `limit` and `window`. Or a function that returns named rules
-   * for each request, and `[]` for no limit. Default: the one top-level rule.
+   * Up to 16 rules, in place of `limit` and `window`. A request that one refuses spends nothing in any. Or a function
+   * that returns named rules for each request, and `[]` for no limit. Default: the one top-level rule.
    */
   rules?:
     | readonly RuleOptions<Subject, Key>[]
@@ -117,13 +120,16 @@ interface Settings<Subject, Key> {
   plans?: Readonly<Record<string, Rules<Subject, Key> | false>>;
   /** Picks one of `plans` by name. Default: none. */
   plan?: (subject: Subject) => Awaitable<RequestText | undefined>;
-  /** Bans a client `after` so many refusals in a window, `for` longer each time (seconds, or text). Default: none. */
+  /**
+   * `{ after: 3, for: ['1m', '1h'] }` bans a client after 3 refusals in a window: for a minute, and next time for an
+   * hour. A number in `for` is seconds. Default: none.
+   */
   ban?: { after: Count; for: Duration | readonly Duration[] };
   /** Wait up to this long for quota rather than refuse: seconds, or text such as `'500ms'`. Default: 0. */
   maxDelay?: Duration;
   /** For busy keys with large limits: take quota from the store in blocks. Default: `false`. */
   prefetch?: boolean;
-  /** Admit from memory, and tell Redis this often, such as `'100ms'`. It may admit a little too much. Default: exact. */
+  /** Decide from memory, and update Redis this often, such as `'100ms'`. A few too many can pass. Default: off. */
   syncEvery?: Duration;
   /** Where to count: a `redis://` or `rediss://` URL, or an ioredis or node-redis client. Default: in memory. */
   redis?: string | RedisClient;
@@ -131,13 +137,13 @@ interface Settings<Subject, Key> {
   store?: OtherStore;
   /** The start of every key in the store. Default: `'weir'`. */
   prefix?: string;
-  /** While the store is down: count in memory, admit all, or answer 503. Default: `'local'`. */
+  /** While the store is down: count in memory, let all through, or answer 503. Default: `'local'`. */
   onStoreError?: 'local' | 'allow' | 'deny';
-  /** How long to wait for a silent store: **seconds** as a number, or text. Default: `'250ms'`. */
+  /** How long to wait before the store counts as down: **seconds** as a number, or text. Default: `'250ms'`. */
   timeout?: Duration;
-  /** The most clients that the process holds for each rule. Default: 1,000,000. */
+  /** The most clients held in memory for each rule. Default: 1,000,000. */
   maxKeys?: Count;
-  /** The time in epoch milliseconds, for tests. It rules Redis too. Default: Redis' clock, or `Date.now`. */
+  /** The time in epoch milliseconds, for tests. It applies on Redis too. Default: Redis' clock, or `Date.now`. */
   clock?: () => number;
   /** Where warnings go. Default: `console`. */
   logger?: Logger;

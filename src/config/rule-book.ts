@@ -48,7 +48,7 @@ function withOwnNames(rules: Rule[], list: RuleSettings[], taken: Set<string>, p
     let { name } = rule;
     if (names.has(name) && list[index].name !== undefined)
       throw conflict(
-        `\`${path}\` has a rule named ${show(name)}, and so has another that applies with it. Rename one.`,
+        `\`${path}\` has a rule named ${show(name)}, and another rule for the same requests has that name. Rename one.`,
       );
     for (let number = 2; names.has(name); number++) name = `${rule.name}-${number}`;
     names.add(name);

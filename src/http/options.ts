@@ -32,7 +32,7 @@ interface OwnOptions<Req, Res> {
   /** The IPv6 prefix length, in bits, that counts as one client. Default: 56. */
   ipv6Subnet?: Count;
   /**
-   * The most unseen credentials that one address may bring in a window, or in a minute if that is less.
+   * How many new credentials one IP address may use in a minute (or in the window, if that is shorter).
    * Default: 2,500 a minute, and no more once over 100 of them have been answered with 401.
    */
   credentialsPerIp?: Count | false;
@@ -40,9 +40,12 @@ interface OwnOptions<Req, Res> {
   allow?: string | readonly string[];
   /** Addresses and CIDRs that get a 403, even if they are in `allow`. Default: none. */
   deny?: string | readonly string[];
-  /** Which requests stay charged. All are charged first. Failed means 400 or more. One that is aborted stays. Default: `'all'`. */
+  /**
+   * Which requests count. Failed means a status of 400 or more. Each request is counted at first, and refunded after
+   * the response, unless its client has disconnected. Default: `'all'`.
+   */
   count?: 'all' | 'failed' | 'successful' | ((req: Req, res: Res) => Awaitable<boolean>);
-  /** Which rate limit headers to send; `false` for none. Default: `'draft-6'`. */
+  /** Which rate limit headers to send. With `false`, a refusal still has `Retry-After`. Default: `'draft-6'`. */
   headers?: HeaderStyle | readonly HeaderStyle[] | false;
   /** A refusal's body: plain text, JSON, or a function that returns either. Default: JSON that says when to retry. */
   message?: Message | ((req: Req, res: Res, decision: Decision) => Awaitable<Message>);
@@ -63,7 +66,7 @@ interface OwnLoginOptions<Req> {
   limit?: Count;
   /** The time that `limit` applies to: **seconds** as a number, or text. Default: `'15m'`. */
   window?: Duration;
-  /** Once `limit` is spent, refuse for this long and then start afresh. Repeat offences climb a list. Default: none. */
+  /** Once `limit` is spent, refuse for this long, then start afresh. Each repeat takes a list's next. Default: none. */
   lockout?: Duration | readonly Duration[];
   /** Failures from one address, whatever the name. Default: `[50, '15m']`. */
   perAddress?: LoginRule<Req>;

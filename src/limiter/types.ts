@@ -16,13 +16,13 @@ export interface RuleStatus {
   used: number;
   /** How far `used` is past the limit (for a bucket, its burst), or 0. */
   overage: number;
-  /** Until this rule's quota is whole again. */
+  /** The time until this rule's quota is full again. */
   resetMs: number;
 }
 
 /**
- * `'shadow'` was admitted though a shadow rule objected. `'denied'` came from an address in `deny`. `'unavailable'` was
- * refused under `onStoreError: 'deny'`.
+ * `'shadow'` was allowed, but a shadow rule would refuse. `'denied'` came from an address in `deny`. `'unavailable'`
+ * was refused under `onStoreError: 'deny'`.
  */
 export type DecisionOutcome = 'allowed' | 'shadow' | 'refused' | 'banned' | 'denied' | 'unavailable';
 
@@ -47,17 +47,17 @@ export interface Decision {
   readonly used: number;
   /** 0 if allowed; else the least wait after which the same request passes every rule; `Infinity` if it never can. */
   readonly retryAfterMs: number;
-  /** Until the tightest rule's quota is whole again. */
+  /** The time until the tightest rule's quota is full again. */
   readonly resetMs: number;
-  /** How long to hold an admitted request, under a leaky bucket. The middleware and `acquire` do so for you. */
+  /** How long a leaky bucket holds the request. The middleware, `acquire` and `wrap` wait for you. */
   readonly delayMs: number;
   /** Each rule that applied. */
   readonly rules: readonly RuleStatus[];
-  /** The names of the rules that objected, those in shadow too. */
+  /** The names of the rules that refused, or in shadow mode would have. */
   readonly violated: readonly string[];
   /** True if it was decided without the shared store. */
   readonly degraded: boolean;
-  /** States the true cost. More than was reserved is owed; less is given back. A rule is settled once. */
+  /** Replaces what was charged with the true cost: a number, or one for each rule name. A rule is settled once. */
   settle(cost: Costs): Promise<void>;
   /** Frees the request's concurrency slots. The middleware and `wrap` do so for you. */
   release(): Promise<void>;
@@ -88,7 +88,7 @@ export interface LimiterEvents {
   allowed: [decision: Decision];
   /** Over a limit, in `deny`, or under `onStoreError: 'deny'` with the store down. */
   refused: [decision: Decision];
-  /** Admitted, though a shadow rule would have refused. */
+  /** Allowed, though a shadow rule would have refused. */
   shadow: [decision: Decision];
   /** Refused because of a ban, the request that starts one too. */
   banned: [decision: Decision];
@@ -153,24 +153,24 @@ export interface Limiter<Request = never> {
   readonly name: string;
   /** True while any part of the shared store is down. */
   readonly degraded: boolean;
-  /** Spends `cost` if every rule allows it. It resolves for a refusal too. */
+  /** Spends `cost` if every rule allows it. A refusal does not throw: check `allowed`. */
   consume(key: ClientKey | Request, cost?: Costs, scope?: Scope): Promise<Decision>;
   /** The state now, and whether a request of cost 1 would pass. It spends and creates nothing. */
   peek(key: ClientKey | Request, scope?: Scope): Promise<Decision>;
-  /** Waits its turn until admitted, or throws `RateLimitExceeded`. */
+  /** Waits for quota. Throws `RateLimitExceeded` if that would take over `maxWait`. */
   acquire(key: ClientKey, options?: AcquireOptions): Promise<Decision>;
-  /** `fn`, with each call acquiring first. A concurrency slot is held until the call ends. */
+  /** Returns a function that waits for quota before each call of `fn`. A concurrency slot is held until it ends. */
   wrap<Args extends unknown[], Result, This = unknown>(
     fn: (this: This, ...args: Args) => Awaitable<Result>,
     options?: WrapOptions<Args>,
   ): (this: This, ...args: Args) => Promise<Result>;
-  /** Forgets a client's usage, strikes and ban. */
+  /** Clears a client's usage, bans and lockouts. */
   reset(key: ClientKey, target?: RuleTarget): Promise<void>;
-  /** Forgets every client of this limiter, and of no other. */
+  /** Resets every client of this limiter, and of no other. */
   resetAll(): Promise<void>;
   /** Refuses a client for `duration`: seconds, or text such as `'1h'`. It never shortens a ban. */
   ban(key: ClientKey, duration: Duration, target?: RuleTarget): Promise<void>;
-  /** Lifts a ban or lockout, and forgets the client's strikes. Usage stays. */
+  /** Lifts a ban or lockout, and forgets the client's earlier offences. Usage stays. */
   unban(key: ClientKey, target?: RuleTarget): Promise<void>;
   /** The bans and lockouts in force: up to 10,000, those that end last first. */
   bans(): Promise<Ban[]>;
@@ -178,11 +178,11 @@ export interface Limiter<Request = never> {
   override(options: OverrideOptions): Promise<void>;
   /** Removes the override that was set with the same `rule` and `key`. */
   clearOverride(target?: OverrideTarget): Promise<void>;
-  /** A listener that throws or rejects harms no request. */
+  /** A listener that throws or rejects does not affect the request. */
   on<Event extends keyof LimiterEvents>(event: Event, listener: Listener<Event>): this;
   off<Event extends keyof LimiterEvents>(event: Event, listener: Listener<Event>): this;
   /** Resolves once the store has shown that it counts correctly. Rejects with `WEIR_STORE_UNAVAILABLE` and the cause. */
   ready(): Promise<void>;
-  /** Finishes what is on its way to the store, and closes what the limiter opened. Your own client stays open. */
+  /** Sends what is pending to the store, and closes the connections that it opened. Your own client stays open. */
   close(): Promise<void>;
 }
