@@ -21,7 +21,7 @@ export function keyText(key: unknown): string | undefined {
   // Read as UTF-8, different binary ids would come out the same.
   if (Buffer.isBuffer(key)) return key.toString('hex');
   // An ObjectId or a UUID has text of its own. A plain object has only `[object Object]`.
-  const text: unknown = key.toString?.();
+  const text: unknown = typeof key.toString === 'function' && key.toString();
   return typeof text === 'string' && !/^\[object .*\]$/.test(text) ? text : undefined;
 }
 

@@ -88,7 +88,7 @@ function obstacleToPrefetch({ ban, rules: written, routes }: Settings, rules: Ru
   const spendsAsFirst = (rule: Rule): boolean =>
     rule.key === first.key && rule.cost === first.cost && hasFixedCost(rule) === hasFixedCost(first);
   if (ban || rules.some((rule) => rule.lockout))
-    return 'a request refused while another process holds a block would count towards a ban';
+    return 'a request refused while another process holds a block would count towards a `ban` or a `lockout`';
   if (rules.some(({ algorithm }) => algorithm.kind !== 'window'))
     return "it needs 'fixed-window', 'sliding-window' or calendar rules: under others, a block spent later could pass the limit";
   if (typeof written === 'function' || rules.some((rule) => typeof rule.limit === 'function'))
