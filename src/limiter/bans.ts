@@ -49,9 +49,15 @@ export function withBanChecks({ storage, clock }: Parts, operation: Operation, a
 }
 
 /** Records the bans and lockouts that a request has just earned, so that they can be listed. */
-export function recordEarnedBans({ storage }: Parts, { checks, clients }: Operation, { states, now }: Result): void {
+export function recordEarnedBans(
+  { storage, resets }: Parts,
+  { checks, clients }: Operation,
+  { states, now }: Result,
+): void {
   for (const [i, check] of checks.entries()) {
     if (!startsBan(check, states[i], now)) continue;
+    // A lockout forgets the usage of the rule before it, as a reset does.
+    if (check.lockout) resets.note({ step: 'reset', checks: [checks[i - 1]], clients: [clients[i - 1]] });
     const rule = check.lockout ? check.rule.name : '';
     storage.control.addBan({
       counter: check.counter,
