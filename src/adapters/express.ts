@@ -53,6 +53,8 @@ export class ExpressExchange extends NodeExchange {
     const { app } = this.req as Request;
     const setting: unknown = app?.get('trust proxy');
     if (setting === true) return 'all';
+    // The app's own function gets what Express gives it. A list of addresses also matches one that has a port.
+    if (typeof setting === 'function') return (address, hop, written) => setting(written || address, hop);
     return setting ? app.get('trust proxy fn') : setting === 0 ? 'none' : 'unset';
   }
 }
@@ -90,8 +92,8 @@ function passingOn(res: Response, next: NextFunction): NextFunction {
   };
 }
 
-/** The kinds of unnamed limiter that have been seen made in a handler. Each gets one warning. */
-const madeInHandlers = new Set<string>();
+/** The servers that have had their one warning about a limiter made in a handler. */
+const warnedServers = new WeakSet<object>();
 
 function middlewareFor(settings: HttpSettings): RateLimiterMiddleware {
   const gate = new Gate(settings, exchangeOf);
@@ -102,9 +104,9 @@ function middlewareFor(settings: HttpSettings): RateLimiterMiddleware {
     isNewborn = false;
   });
   const warnOfBirth = (req: IncomingMessage): void => {
-    const kind = gate.limiter.policy.book.defaultName;
-    if (!(req instanceof IncomingMessage) || !req.socket?.localPort || madeInHandlers.has(kind)) return;
-    madeInHandlers.add(kind);
+    const { server } = (req.socket ?? {}) as { server?: object };
+    if (!(req instanceof IncomingMessage) || !server || warnedServers.has(server)) return;
+    warnedServers.add(server);
     warn(logger, MADE_IN_HANDLER);
   };
 

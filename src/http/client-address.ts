@@ -1,9 +1,9 @@
 import { isIP, isIPv4 } from 'node:net';
-import parseForwarded from 'forwarded-parse';
 import { type BoundedMap, boundedMap, detach, WeirError } from '../base';
 import { type Address, addressId, addressText, parseAddress } from './address';
 import { type AddressSet, PRIVATE_ADDRESSES } from './address-set';
 import type { Exchange } from './exchange';
+import { commaBeforeElement, forwardedFor } from './forwarded';
 
 export const MAX_HOPS = 32;
 /** The one key of all clients whose address cannot be told. */
@@ -30,24 +30,6 @@ export interface AddressSettings {
 const trustOneHop: Trust = (_address, hop) => hop === 0;
 const trustPrivateHops: Trust = (address, hop) => hop === 0 || PRIVATE_ADDRESSES.has(address);
 
-/** Where the element that ends at `end` starts: after a comma, but in `Forwarded` not one inside quotes. */
-function commaBefore(header: string, end: number, hasQuotes: boolean): number {
-  let isQuoted = false;
-  for (let at = end - 1; at >= 0; at--) {
-    if (header[at] === ',' && !isQuoted) return at;
-    if (hasQuotes && header[at] === '"' && !(isQuoted && header[at - 1] === '\\')) isQuoted = !isQuoted;
-  }
-  return -1;
-}
-
-function forwardedFor(element: string): string {
-  try {
-    return parseForwarded(element.trim())[0].for ?? '';
-  } catch {
-    return '';
-  }
-}
-
 function addressIn(header: string, element: string): string {
   if (header === 'forwarded') return forwardedFor(element);
   // CloudFront always adds the port, and puts no brackets round IPv6, where a port could pass for the last group.
@@ -60,7 +42,8 @@ export class AddressFinder {
   private readonly ownTrust: Trust | undefined;
   /** Reading IPv6 takes microseconds, and a client seldom comes once. */
   private cache: BoundedMap<string, Located> | undefined;
-  private hasWarnedOfPeer = false;
+  /** Whether each untrusted peer that has been warned of was private. */
+  private readonly warnedOfPeers = new Set<boolean>();
 
   constructor(
     private readonly settings: AddressSettings,
@@ -117,7 +100,7 @@ export class AddressFinder {
         if (hop === 0) this.warnOfPeer(speaker);
         break;
       }
-      const start = commaBefore(header, end, this.header === 'forwarded');
+      const start = this.header === 'forwarded' ? commaBeforeElement(header, end) : header.lastIndexOf(',', end - 1);
       const element = header.slice(start + 1, end).trim();
       end = start;
       if (element === '') continue;
@@ -137,10 +120,12 @@ export class AddressFinder {
     return client;
   }
 
-  /** A private peer that forwards addresses is most likely a proxy that nobody has listed. */
+  /** One warning for public peers and one for private, so that a passing scanner cannot hide an unlisted local proxy. */
   private warnOfPeer(peer: Address): void {
-    if (this.hasWarnedOfPeer || this.settings.trustProxy === 0 || !PRIVATE_ADDRESSES.has(peer)) return;
-    this.hasWarnedOfPeer = true;
+    if (this.settings.trustProxy === 0 || this.warnedOfPeers.size === 2) return;
+    const isPrivate = PRIVATE_ADDRESSES.has(peer);
+    if (this.warnedOfPeers.has(isPrivate)) return;
+    this.warnedOfPeers.add(isPrivate);
     this.warn(
       `a request from ${addressText(peer)} had the header ${this.header}, but that peer is not trusted, so all its clients ` +
         'count as one. If it is your proxy, add it to `trustProxy`.',
@@ -150,7 +135,7 @@ export class AddressFinder {
   private frameworkTrust(exchange: Exchange): Trust | undefined {
     const trust = exchange.frameworkTrust();
     if (typeof trust === 'function')
-      return (address, hop, text) => trust(isIP(text) ? text : addressText(address), hop);
+      return (address, hop, text) => trust(isIP(text) ? text : addressText(address), hop, text);
     if (trust === 'all') {
       this.warn(
         "Express's `trust proxy` is true (or Fastify's `trustProxy`), which would let clients choose their own address. Only the peer and private " +

@@ -5,15 +5,18 @@ import type { InternalDecision } from '../limiter';
 // All that passes between an adapter and the rest. An adapter describes a request as an `Exchange`, gives it to the
 // gate, and writes the `Answer` in its framework's own way.
 
-/** What the framework says of the proxies in front: trust all, trust none, nothing said, or a test for each hop. */
-export type FrameworkTrust = 'all' | 'none' | 'unset' | ((address: string, hop: number) => boolean);
+/**
+ * What the framework says of the proxies in front: trust all, trust none, nothing said, or a test for each hop.
+ * `written` is the hop as the header has it, which may be with a port, or empty for a Unix socket.
+ */
+export type FrameworkTrust = 'all' | 'none' | 'unset' | ((address: string, hop: number, written: string) => boolean);
 
 /** How a response came to an end. */
 export interface Ending {
   /** Undefined if the client left before the handler had ended the response. */
   status: number | undefined;
   /** Set if the client left with nothing sent, so the handler may still be at work. It calls back when that ends. */
-  onHandlerEnd?(listener: () => void): void;
+  onHandlerEnd?(listener: (status?: number) => void): void;
 }
 
 /** One request and its response. */
