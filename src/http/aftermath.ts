@@ -1,6 +1,7 @@
 import { ignore, show } from '../base';
-import { isAddressKey, type Rule } from '../config';
+import { isAddressKey, type Operation, type Rule } from '../config';
 import type { InternalDecision } from '../limiter';
+import { isAddressText } from './client-ids';
 import type { Exchange } from './exchange';
 import type { HttpSettings } from './schema';
 
@@ -12,10 +13,17 @@ export function needsReview({ count, resetOnSuccess }: HttpSettings, { details }
   return count !== 'all' || resetOnSuccess || details.operation.checks.some(({ rule }) => rule.resetOnSuccess);
 }
 
+/** The rules that have been seen to count something other than an address. A user named `192.0.2.1` cannot undo that. */
+const notByAddress = new WeakSet<Rule>();
+
 /** The top-level option clears one rule only. Or a guesser could clear the others by logging in to its own account. */
-function clearedByTopLevel(rules: Rule[]): Rule | undefined {
-  const quotas = rules.filter(({ hidden, algorithm }) => !hidden && algorithm.kind !== 'concurrency');
-  return quotas.length === 1 ? quotas[0] : quotas.find((rule) => !isAddressKey(rule.key));
+function clearedByTopLevel({ checks, clients }: Operation): Rule | undefined {
+  const isQuota = ({ hidden, algorithm }: Rule): boolean => !hidden && algorithm.kind !== 'concurrency';
+  // Only its results can tell that a function such as `(req) => req.ip` keys by address.
+  for (const [i, { rule }] of checks.entries())
+    if (!isAddressKey(rule.key) && !isAddressText(clients[i])) notByAddress.add(rule);
+  const quotas = checks.map(({ rule }) => rule).filter(isQuota);
+  return quotas.length === 1 ? quotas[0] : quotas.find((rule) => notByAddress.has(rule));
 }
 
 async function review(
@@ -28,10 +36,8 @@ async function review(
   const isCounted = typeof count === 'function' ? Boolean(await count(exchange.request, exchange.response)) : undefined;
   // A failed login may well be a redirect or a 200, which only the function can tell.
   const succeeded = status < 400 && !isCounted;
-  if (succeeded) {
-    const first = resetOnSuccess ? clearedByTopLevel(details.operation.checks.map(({ rule }) => rule)) : undefined;
-    Promise.resolve(reservation?.reset((rule) => rule.resetOnSuccess ?? rule === first)).catch(ignore);
-  }
+  const first = resetOnSuccess ? clearedByTopLevel(details.operation) : undefined;
+  if (succeeded) Promise.resolve(reservation?.reset((rule) => rule.resetOnSuccess ?? rule === first)).catch(ignore);
   if (isCounted === false || count === (succeeded ? 'failed' : 'successful')) await reservation?.cancel();
 }
 

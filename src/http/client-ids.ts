@@ -1,5 +1,6 @@
 import { digest } from '../base';
 import { boundedId } from '../config';
+import { parseAddress } from './address';
 
 // A client's id shows its kind by how it starts, so that no two kinds collide. Part of the stored format.
 //   192.0.2.1  2001:db8::/56  @unknown   an address
@@ -13,6 +14,12 @@ const LIKE_ANOTHER_KIND = /^(?:[#=[~@]|\d+\.\d+\.\d+\.\d+$|[\da-f:.]+\/\d+$)/;
 
 export function textId(text: string): string {
   return boundedId(LIKE_ANOTHER_KIND.test(text) ? `=${text}` : text);
+}
+
+/** Whether this is the id of an address or network that a key function returned. */
+export function isAddressText(id: string): boolean {
+  const text = id.startsWith('=') ? id.slice(1).replace(/\/\d+$/, '') : id;
+  return (text !== id || id.includes(':')) && parseAddress(text) !== undefined;
 }
 
 export function joinedId(parts: string[]): string {

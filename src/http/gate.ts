@@ -6,8 +6,9 @@ import { AddressFinder } from './client-address';
 import { textId } from './client-ids';
 import { CredentialGuard, readsCredential } from './credential-guard';
 import { type Answer, departureOf, type Exchange } from './exchange';
+import { foldName } from './fold-name';
 import { headersFor, showInStyles } from './headers';
-import { foldName, noteRefusedPairs, refusedPairsOf } from './login';
+import { noteSpentPairs, spentPairsOf } from './login';
 import { OperatorClients } from './operator-clients';
 import { Preflights } from './preflight';
 import { refusalFor } from './refusal';
@@ -64,7 +65,7 @@ export class Gate {
       rulesFunction !== undefined ||
       rules.some((rule) => rule.resetOnSuccess);
     showInStyles(this.limiter, headers || []);
-    if (isLogin) noteRefusedPairs(this.limiter);
+    if (isLogin) noteSpentPairs(this.limiter);
   }
 
   /** Decides a request, and waits out any delay. Counted in memory with no async option, it makes no promise. */
@@ -159,7 +160,7 @@ export class Gate {
       ids: (given, setting) => {
         const [name, ...others] = partsOf(given);
         if (!isLogin || setting.length === 1 || others.length > 0) return typed.ids(given, setting);
-        return refusedPairsOf(limiter, textId(foldName(name))).then((pairs) =>
+        return spentPairsOf(limiter, textId(foldName(name))).then((pairs) =>
           pairs.length > 0 ? pairs : typed.ids(given, setting),
         );
       },

@@ -2,72 +2,44 @@ import * as v from 'valibot';
 import { adopt } from '../base';
 import { is, optionsObject, plainObject, ruleSchema, validate } from '../config';
 import type { Decision, InternalDecision, InternalLimiter } from '../limiter';
+import { foldName } from './fold-name';
 import { NO_CLIENT } from './request-clients';
 import { entries, type HttpSettings, key, readHttpOptions } from './schema';
 
 const PAIR_RULE = 'name-and-address';
 const NAME_RULE = 'name';
-/** Letters that Unicode does not decompose, but that a database's collation reads as plain ones. */
-const PLAIN_LETTERS: Record<string, string> = {
-  æ: 'ae',
-  œ: 'oe',
-  ø: 'o',
-  đ: 'd',
-  ð: 'd',
-  ł: 'l',
-  ħ: 'h',
-  ŧ: 't',
-  þ: 'th',
-  ς: 'σ',
-};
-
-/** One spelling for all that a database might take for the same name. */
-export function foldName(name: string): string {
-  return name
-    .normalize('NFKD')
-    .toLowerCase()
-    .toUpperCase()
-    .toLowerCase()
-    .normalize('NFKD')
-    .replace(/[\p{M}\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}\s]/gu, '')
-    .replace(/[æœøđðłħŧþς]/g, (letter) => PLAIN_LETTERS[letter]);
-}
 
 const pair = v.strictTuple([entries.limit, entries.window], 'a list is [limit, window]');
 const otherRule = v.lazy((value) => (Array.isArray(value) ? pair : is.orFalse(ruleSchema(key))));
 
-const SHARED = [
-  ...[
-    'name',
-    'limit',
-    'window',
-    'lockout',
-    'algorithm',
-    'shadow',
-    'ban',
-    'redis',
-    'store',
-    'prefix',
-    'onStoreError',
-    'timeout',
-    'maxKeys',
-    'clock',
-    'logger',
-  ],
-  ...[
-    'skip',
-    'trustProxy',
-    'ipHeader',
-    'ipv6Subnet',
-    'allow',
-    'deny',
-    'count',
-    'headers',
-    'message',
-    'status',
-    'handler',
-  ],
-] as (keyof typeof entries)[];
+const SHARED: (keyof typeof entries)[] = [
+  'name',
+  'limit',
+  'window',
+  'lockout',
+  'algorithm',
+  'shadow',
+  'ban',
+  'redis',
+  'store',
+  'prefix',
+  'onStoreError',
+  'timeout',
+  'maxKeys',
+  'clock',
+  'logger',
+  'skip',
+  'trustProxy',
+  'ipHeader',
+  'ipv6Subnet',
+  'allow',
+  'deny',
+  'count',
+  'headers',
+  'message',
+  'status',
+  'handler',
+];
 
 const schema = optionsObject({
   ...Object.fromEntries(SHARED.map((option) => [option, entries[option]])),
@@ -86,6 +58,17 @@ function ruleFrom(given: unknown, name: string, ruleKey: unknown, [limit, window
   return [{ name, limit, ...period, ...changes, key: ruleKey }];
 }
 
+/** The key function of the two rules that count by name. It calls `username` once for both. */
+function nameFinder(username: is.UserFunction): (request: object) => unknown {
+  const names = new WeakMap<object, unknown>();
+  const read = (given: unknown): unknown =>
+    (['string', 'number', 'bigint'].includes(typeof given) && foldName(String(given))) || NO_CLIENT;
+  return (request) => {
+    if (!names.has(request)) names.set(request, adopt(username(request), read));
+    return names.get(request);
+  };
+}
+
 /** Checks the options of `loginLimiter`, and gives the settings of the limiter that they stand for. */
 export function readLoginOptions(options: unknown): HttpSettings {
   const { username } = validate(schema, options);
@@ -99,11 +82,7 @@ export function readLoginOptions(options: unknown): HttpSettings {
     count = 'failed',
     ...others
   } = validate(plainObject, options);
-  const name = (request: unknown): unknown =>
-    adopt(
-      username(request),
-      (given) => (['string', 'number', 'bigint'].includes(typeof given) && foldName(String(given))) || NO_CLIENT,
-    );
+  const name = nameFinder(username);
   const rules = [
     { name: PAIR_RULE, limit, window, lockout, key: [name, 'ip'], resetOnSuccess: true },
     ...ruleFrom(perAddress, 'address', 'ip', [50, '15m']),
@@ -115,22 +94,23 @@ export function readLoginOptions(options: unknown): HttpSettings {
 /** The id of the name in that of a name and an address, unless the two are so long that they were hashed. */
 const nameIn = (pairId: string): string | undefined => /^\[(\S+) /.exec(pairId)?.[1];
 
-/** Notes from which addresses each name has been refused, so that `reset(name)` can find those counts. */
-export function noteRefusedPairs(limiter: InternalLimiter): void {
+/** Notes from which addresses each name has used up its attempts, so that `reset(name)` can find those counts. */
+export function noteSpentPairs(limiter: InternalLimiter): void {
   const note = (decision: Decision): void => {
+    const [pair] = decision.rules;
+    if (pair?.name !== PAIR_RULE || pair.remaining > 0) return;
     const { checks, clients } = (decision as InternalDecision).details.operation;
-    const name = clients[checks.findIndex(({ rule }) => rule.name === NAME_RULE)] ?? nameIn(clients[0] ?? '');
-    if (name === undefined || !decision.violated.includes(PAIR_RULE)) return;
+    const name = clients[checks.findIndex(({ rule }) => rule.name === NAME_RULE)] ?? nameIn(clients[0]);
+    if (name === undefined) return;
     const digest = [...clients[0]].reduce((sum, character) => (sum * 31 + character.charCodeAt(0)) % 2 ** 46, 0);
-    limiter.storage.control.note(name, digest, 2 * Math.min(decision.retryAfterMs, is.MAX_DURATION_MS), () => ({
-      [`pair:${clients[0]}`]: '',
-    }));
+    const keptMs = 2 * Math.min(Math.max(pair.resetMs, checks[0].windowMs), is.MAX_DURATION_MS);
+    limiter.storage.control.note(name, digest, keptMs, () => ({ [`pair:${clients[0]}`]: '' }));
   };
-  limiter.on('refused', note).on('banned', note);
+  limiter.on('allowed', note).on('refused', note).on('banned', note);
 }
 
-/** The ids of the name-and-address counts that have refused a name. */
-export async function refusedPairsOf(limiter: InternalLimiter, nameId: string): Promise<string[]> {
+/** The ids of the name-and-address counts that a name has used up. */
+export async function spentPairsOf(limiter: InternalLimiter, nameId: string): Promise<string[]> {
   const notes = await limiter.storage.control.notesOn(nameId);
   return Object.keys(notes).flatMap((field) => /^pair:(.*)/s.exec(field)?.[1] ?? []);
 }
