@@ -18,27 +18,36 @@ export function isOver(res: ServerResponse): boolean {
   return onFinished.isFinished(res) || connectionAwaitedBy(res)?.destroyed === true;
 }
 
-/** No event says that a handler has ended a response whose client has gone. */
-function onEndCall(res: ServerResponse, listener: () => void): void {
-  const { end } = res;
-  res.end = function (this: ServerResponse, ...args: Parameters<typeof end>) {
+/** No event says that a handler has ended or destroyed a response whose client has gone. */
+function onCall(res: ServerResponse, method: 'end' | 'destroy', listener: () => void): void {
+  const original = res[method];
+  res[method] = function (this: ServerResponse, ...args: unknown[]) {
     listener();
-    return end.apply(this, args);
-  } as typeof end;
+    return Reflect.apply(original, this, args);
+  };
 }
 
 /** Calls `listener` once, when the response is over. */
 export function whenOver(res: ServerResponse, listener: (ending: Ending) => void): void {
   let hasFinished = false;
   let isReported = false;
+  let isDestroyedByApp = false;
   let stopWaiting = ignore;
+  const onHandlerEnd: Ending['onHandlerEnd'] = (onEnd) => {
+    onCall(res, 'end', () => onEnd(res.statusCode));
+    onCall(res, 'destroy', onEnd);
+  };
   const report = (): void => {
     if (isReported) return;
     isReported = true;
     stopWaiting();
     if (hasFinished || res.writableEnded) listener({ status: res.statusCode });
-    else listener({ status: undefined, onHandlerEnd: res.headersSent ? undefined : (onEnd) => onEndCall(res, onEnd) });
+    else listener({ status: undefined, onHandlerEnd: res.headersSent || isDestroyedByApp ? undefined : onHandlerEnd });
   };
+  // As `pipeline` does when its source fails. The socket then closes just as if the client had left.
+  onCall(res, 'destroy', () => {
+    isDestroyedByApp = true;
+  });
   // Under serverless-http, `writableEnded` is still false in this event. HTTP/2 emits it for a stream that was reset too.
   res.once('finish', () => {
     hasFinished = res.req?.httpVersionMajor !== 2;

@@ -87,10 +87,14 @@ function bareNumber(value: unknown): number | undefined {
     : undefined;
 }
 
-/** 60000 and 900000 look like milliseconds. 3600 does not, nor does 2592000, which is 30 days but 43.2 minutes. */
+/**
+ * Whether it is a rounder time in milliseconds than in seconds. 90000 is a minute and a half rather than 25 hours, and
+ * 86400000 is a day rather than 1,000 days. But 2592000 is 30 days rather than 43.2 minutes.
+ */
 function isRoundInMilliseconds(bare: number): boolean {
   if (bare % 1000 !== 0) return bare % 500 === 0 && bare % 60 !== 0;
-  return bare % 3600 !== 0 || bare % 60_000 === 0;
+  if (bare % 86_400 === 0) return bare % 3_600_000 === 0;
+  return bare % 3600 !== 0 || bare % 30_000 === 0;
 }
 
 /** A duration, read into milliseconds. A bare number is seconds, so one that looks like milliseconds is refused. */

@@ -41,6 +41,11 @@ function credentialsIn(key: KeySetting, exchange: Exchange): string {
   return ids.join('');
 }
 
+/** Calls `listener` with the status that the app answers with, even if the client has left by then. */
+function onStatus(exchange: Exchange, listener: (status?: number) => void): void {
+  exchange.onEnd(({ status, onHandlerEnd }) => (onHandlerEnd ? onHandlerEnd(listener) : listener(status)));
+}
+
 /**
  * A client can invent a credential for each request, and each would come with a fresh quota. So a credential's first
  * request also spends from an allowance of its address, in the same all-or-nothing step.
@@ -119,7 +124,7 @@ export class CredentialGuard {
     // A parallel request with the same credential may have paid already.
     if (ids.every((id) => this.seen.get(id)))
       amend('refund', amendmentOf(this.allowance, 1, admissionTime(result.states[index], result.now)));
-    else if (rejections) exchange.onEnd(({ status }) => status === 401 && amend('charge', { ...rejections, cost: 1 }));
+    else if (rejections) onStatus(exchange, (status) => status === 401 && amend('charge', { ...rejections, cost: 1 }));
     for (const id of ids) this.seen.set(id, true);
     return decision;
   }

@@ -18,6 +18,8 @@ const ALLOWANCE = 10;
 /** For each address, where the limit for a preflight cannot be told. */
 const FALLBACK_PER_MINUTE = 1000;
 const DAY_MS = 86_400_000;
+/** A browser sends none of these with a preflight. The last is for `key` functions, whose headers are unknown. */
+const CREDENTIAL_HEADERS = ['authorization', 'cookie', 'x-api-key'];
 
 const tenfold = (count: number): number => Math.min(count * ALLOWANCE, MAX_COUNT);
 
@@ -98,7 +100,7 @@ export class Preflights {
       has('origin') &&
       has('access-control-request-method') &&
       !hasBody &&
-      !['authorization', 'cookie', ...keyHeaders].some(has);
+      ![...CREDENTIAL_HEADERS, ...keyHeaders].some(has);
     return (
       isPreflight && settings.methods?.OPTIONS === undefined && !/^options\s/i.test(policy.routeFor(exchange).name)
     );
