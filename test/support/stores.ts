@@ -36,8 +36,8 @@ export function useLimiters(storeOptions: () => object = () => ({})) {
       open.push(limiter);
       return limiter;
     },
-    middleware(options = {}) {
-      const middleware = rateLimiter(kit.options(options));
+    middleware(options = {}, make = rateLimiter) {
+      const middleware = make(kit.options(options));
       open.push(middleware.limiter);
       return middleware;
     },
