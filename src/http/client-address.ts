@@ -97,7 +97,7 @@ export class AddressFinder {
     for (let hop = 0, end = header.length; end > 0 && (isChain || hop === 0); ) {
       const isHiddenProxy = hop === 0 && exchange.isPeerHidden && this.settings.trustProxy !== 0;
       if (!isHiddenProxy && !trust(speaker, hop, spelling)) {
-        if (hop === 0) this.warnOfPeer(speaker);
+        if (hop === 0 && (peer || exchange.isPeerLocal)) this.warnOfPeer(speaker);
         break;
       }
       const start = this.header === 'forwarded' ? commaBeforeElement(header, end) : header.lastIndexOf(',', end - 1);

@@ -21,7 +21,7 @@ const isSlots = ({ algorithm }: RuleCheck): boolean => algorithm.kind === 'concu
 const quotaOf = ({ limit, capacity }: RuleCheck): number => Math.max(limit, capacity);
 
 function windowOf({ limit, capacity, windowMs }: RuleCheck): number {
-  return seconds(capacity > limit && limit > 0 ? (windowMs * capacity) / limit : windowMs);
+  return seconds(capacity > limit ? (windowMs * capacity) / limit : windowMs);
 }
 
 /** A rule's name as an RFC 9651 string, which can hold only printable ASCII. */
