@@ -122,7 +122,8 @@ export class Rig {
 
 /** One test for each way to connect. They mostly wait, and each has its own servers, so they run side by side. */
 export function scenario(name: string, run: (rig: Rig) => Promise<unknown>, connections = CONNECTIONS) {
-  (IS_UNIT_RUN ? test.skip : test.concurrent).each(connections)(`${name}, with %s`, async (connection) => {
+  const isSkipped = IS_UNIT_RUN || (IS_NODE_REDIS_RUN && !connections.some((each) => each in NODE_REDIS));
+  (isSkipped ? test.skip : test.concurrent).each(connections)(`${name}, with %s`, async (connection) => {
     const rig = new Rig(connection);
     try {
       await run(rig);

@@ -1,5 +1,5 @@
 import request from 'supertest';
-import { allowedInTurn, CLIENTS, DURABLE, inTurn, OUTAGES, recovered, scenario } from '../../support/rig';
+import { allowedInTurn, DURABLE, IOREDIS, inTurn, OUTAGES, recovered, scenario } from '../../support/rig';
 import { admitted } from '../../support/stores';
 import { until } from '../../support/until';
 
@@ -119,5 +119,5 @@ scenario(
     expect(describeClient()).toEqual(before);
     expect(await client.ping()).toBe('PONG');
   },
-  CLIENTS,
+  IOREDIS,
 );

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { freePort } from '../../support/ports';
 import { RedisServer } from '../../support/redis-server';
-import { CLIENTS, DURABLE, inTurn, recovered, scenario } from '../../support/rig';
+import { CLIENTS, DURABLE, IOREDIS, inTurn, recovered, scenario } from '../../support/rig';
 import { runScript } from '../../support/script';
 import { admitted } from '../../support/stores';
 
@@ -34,7 +34,7 @@ describe.each([
       const left = await admin.keys('*}a');
       expect(left.map((key) => key.split('test2:')[0])).toEqual([`${options.keyPrefix ?? ''}weir:`]);
     },
-    CLIENTS,
+    IOREDIS,
   );
 });
 

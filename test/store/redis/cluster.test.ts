@@ -2,7 +2,7 @@ import slotOf from 'cluster-key-slot';
 import { TAGS } from '../../../src/store/redis/keys';
 import { DOCUMENTED_CLUSTER_COMMANDS, DOCUMENTED_COMMANDS } from '../../support/acl';
 import { freePort } from '../../support/ports';
-import { CLIENTS, DURABLE, LIBRARIES, OUTAGES, recovered, scenario } from '../../support/rig';
+import { CLIENTS, DURABLE, IOREDIS, LIBRARIES, OUTAGES, recovered, scenario } from '../../support/rig';
 import { admitted } from '../../support/stores';
 import { until } from '../../support/until';
 
@@ -162,7 +162,7 @@ scenario(
     }
     expect(rig.warnings).toEqual([]);
   },
-  CLIENTS,
+  IOREDIS,
 );
 
 scenario(
