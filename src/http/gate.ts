@@ -88,7 +88,7 @@ export class Gate {
         remaining: 0,
         violated: ['deny'],
       });
-      return this.answer(exchange, limiter.announce(denial), false);
+      return this.answer(exchange, limiter.announce(denial, exchange), false);
     }
     if (address && allow?.has(address)) return this.letPass(exchange);
     if (skip === undefined) return this.count(exchange);
@@ -111,7 +111,7 @@ export class Gate {
     return after(asked, (operation) => {
       if (operation === undefined) return this.letPass(exchange);
       const patience = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => departureOf(exchange) } : undefined;
-      const decision = limiter.admit(operation, patience, this.guard?.attemptFor(exchange, operation));
+      const decision = limiter.admit(operation, patience, this.guard?.attemptFor(exchange, operation), exchange);
       return after(decision, (final) => this.answer(exchange, final, isPreflight));
     });
   }

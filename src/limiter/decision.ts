@@ -1,5 +1,5 @@
 import { SLOT_RETRY_MS, type State } from '../algorithms';
-import { noSuchRule, type Operation, type RuleCheck } from '../config';
+import { noSuchRule, type Operation, type RuleCheck, type Subject } from '../config';
 import { admissionTime, type Result } from '../store';
 import { readCost } from './arguments';
 import type { Lease } from './leases';
@@ -33,6 +33,8 @@ export interface Details {
   lease: Lease | undefined;
   /** The decision of the limiter that the same request met before this one. */
   earlier: InternalDecision | undefined;
+  /** The HTTP request that it refused, for the list of recent refusals. */
+  refused: Subject | undefined;
 }
 
 /** The state of the lockout that follows a check, or else the check's own. */
@@ -153,6 +155,7 @@ export class InternalDecision implements Decision {
       reservation: undefined,
       lease: undefined,
       earlier: undefined,
+      refused: undefined,
     };
   }
 

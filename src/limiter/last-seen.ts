@@ -80,12 +80,16 @@ function returnedIn({ policy }: Parts, notes: Record<string, string>, scope: str
   return list?.flatMap((options, index) => policy.rulesFunction?.read(options, scope, index) ?? []);
 }
 
+/** What the `rules` function returned under any method, or undefined if the notes do not say. */
+export function returnedRulesIn(parts: Parts, notes: Record<string, string>): Rule[] | undefined {
+  const scopes = Object.keys(notes).flatMap((field) => /^rules:(.*)/.exec(field)?.[1] ?? []);
+  return scopes.length > 0 ? scopes.flatMap((scope) => returnedIn(parts, notes, scope) ?? []) : undefined;
+}
+
 /** The rules that the `rules` function last returned for a client, in whichever process. */
 export async function lastReturnedRules(parts: Parts, key: ClientKey): Promise<Rule[]> {
   if (!parts.policy.rulesFunction) return [];
-  const notes = await notesOn(parts, key);
-  const scopes = Object.keys(notes).flatMap((field) => /^rules:(.*)/.exec(field)?.[1] ?? []);
-  return scopes.flatMap((scope) => returnedIn(parts, notes, scope) ?? []);
+  return returnedRulesIn(parts, await notesOn(parts, key)) ?? [];
 }
 
 function unknownLimit(what: string): WeirError {
@@ -97,7 +101,7 @@ function unknownLimit(what: string): WeirError {
 }
 
 /** The rule with what its functions last gave for this client, or undefined if that is not known. */
-function asLastSeen(
+export function asLastSeen(
   { storage, clock }: Parts,
   rule: Rule,
   client: string,

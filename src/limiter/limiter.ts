@@ -133,9 +133,9 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
   }
 
   /** Decides a request for good: waits for quota if there is `patience`, and tells the listeners. */
-  admit(operation: Operation, patience?: Patience, attempt?: Attempt): Maybe<InternalDecision> {
+  admit(operation: Operation, patience?: Patience, attempt?: Attempt, subject?: Subject): Maybe<InternalDecision> {
     const decision = this.decideInTurn(operation, patience, attempt);
-    return this.events.isHeard ? after(decision, (final) => this.announce(final)) : decision;
+    return this.events.isHeard ? after(decision, (final) => this.announce(final, subject)) : decision;
   }
 
   /** Asks the store once. */
@@ -146,8 +146,9 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     return refreshing.then(() => this.decideNow(asked));
   }
 
-  announce(decision: InternalDecision): InternalDecision {
+  announce(decision: InternalDecision, subject?: Subject): InternalDecision {
     const { outcome } = decision;
+    if (!decision.allowed) decision.details.refused = subject;
     this.events.emit(outcome === 'unavailable' || outcome === 'denied' ? 'refused' : outcome, decision);
     return decision;
   }
