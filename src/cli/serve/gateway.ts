@@ -78,7 +78,8 @@ export class Gateway {
       const targets = originals.filter((original) => original.method === method).map(({ target = '/' }) => target);
       const paths = this.needsPath ? targets.flatMap((target) => this.meanings.of(method, target)) : [[]];
       const exchange = new ProxiedExchange(req, res, method, targets[0]);
-      exchange.otherPaths = [...targets.slice(1), ...paths.map((segments) => `/${segments.join('/')}`)];
+      if (this.sections[0].gate.settings.routes)
+        exchange.otherPaths = [...targets.slice(1), ...paths.map((segments) => `/${segments.join('/')}`)];
       exchange.mayBePreflight = endpoint.knowsPreflights(req);
       for (const { gate } of this.sectionsFor(method, paths)) {
         const answer = await gate.enter(exchange);

@@ -14,6 +14,11 @@ function plainSegment(segment: string): string {
   return segment === ':' || segment === '*' || certain !== Infinity ? segment : (segments[0] ?? segment);
 }
 
+function stemOf(segment: string): string {
+  const dot = segment.indexOf('.');
+  return dot < 0 ? segment : segment.slice(0, dot);
+}
+
 /** Rails and older Spring serve `/login.json` from the route `/login`. */
 function isWithExtension(segment: string, name: string): boolean {
   return segment[name.length] === '.' && segment.startsWith(name);
@@ -48,10 +53,15 @@ function pathUnder(pattern: Pattern, { segments, certain, kept }: PathReading): 
  * turns one into plain paths, which between them match every pattern that the request could be served under.
  */
 export class PathMeanings {
-  private readonly patterns: Pattern[];
+  /** By the stem of their last text segment, or `''`, so that a request is compared with few of them. */
+  private readonly patterns = new Map<string, Pattern[]>();
 
   constructor(patterns: RoutePattern[]) {
-    this.patterns = patterns.map((pattern) => ({ ...pattern, plain: pattern.segments.map(plainSegment) }));
+    for (const pattern of patterns) {
+      const plain = pattern.segments.map(plainSegment);
+      const stem = stemOf(plain.findLast((segment) => segment !== ':' && segment !== '*') ?? '');
+      this.patterns.set(stem, [...(this.patterns.get(stem) ?? []), { ...pattern, plain }]);
+    }
   }
 
   /** Each as a list of segments. Most requests have one. */
@@ -60,7 +70,8 @@ export class PathMeanings {
     const { segments, certain, endsInSlash } = reading;
     const paths = [endsInSlash ? [...segments, ''] : segments];
     if (certain !== Infinity) paths.push([...segments.slice(0, certain), ...UNKNOWN_REST]);
-    for (const pattern of this.patterns) {
+    const stems = new Set(segments.map(stemOf)).add('');
+    for (const pattern of [...stems].flatMap((stem) => this.patterns.get(stem) ?? [])) {
       const applies =
         pattern.method === '' || pattern.method === method || (pattern.method === 'GET' && method === 'HEAD');
       const path = applies && pathUnder(pattern, reading);
