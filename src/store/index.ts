@@ -1,8 +1,20 @@
-export * from './clock';
+export { type Clock, StoreClock, systemClock } from './clock';
 export * from './contract';
 export type * from './control';
 export type { Health } from './failover';
 export * from './open';
-export * from './operations';
+export {
+  admissionTime,
+  amendmentOf,
+  chargedIndexes,
+  emptyState,
+  hasOneClient,
+  isRefused,
+  NO_ENTRIES,
+  partOf,
+  startsBan,
+  summarizeLog,
+  undoOf,
+} from './operations';
 export type { Override } from './overrides';
 export type { Directory } from './redis';

@@ -29,26 +29,37 @@ export interface Batch {
   text: string;
 }
 
-function forScript(check: Check): object {
+const fields = (...values: (string | number)[]): string => `${values.join('\0')}\0`;
+
+function encodeCheck(check: Check): string {
   const { algorithm, limit, windowMs, capacity, cost, shadow, soft, guard, lockout, boundaries, banLengthsMs } = check;
   const { admittedAt, reserved, banMs, patienceMs } = check;
-  // JSON leaves out what is undefined, which Redis then need not parse.
+  // JSON leaves out what is undefined.
   const flags = {
-    keepsLog: algorithm.keepsLog,
     shadow: shadow || undefined,
     soft: soft || undefined,
     guard: guard || undefined,
     lockout: lockout || undefined,
   };
-  const rare = { boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs };
-  return { algorithm: algorithm.name, limit, windowMs, capacity, cost, ...flags, ...rare };
+  const rare = JSON.stringify({ ...flags, boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs });
+  return fields(
+    algorithm.name,
+    algorithm.keepsLog ? 'log' : '',
+    limit,
+    windowMs,
+    capacity,
+    cost,
+    rare === '{}' ? '' : rare,
+  );
 }
 
 /** Most requests to a limiter have the very same list of checks. */
 const encoded = new WeakMap<Check[], string>();
 
 function encodeChecks(checks: Check[]): string {
-  const text = encoded.get(checks) ?? JSON.stringify(checks.map(forScript));
+  const known = encoded.get(checks);
+  if (known !== undefined) return known;
+  const text = fields(checks.length) + checks.map(encodeCheck).join('');
   encoded.set(checks, text);
   return text;
 }
@@ -56,30 +67,32 @@ function encodeChecks(checks: Check[]): string {
 /** `firstKeys` go before the others, and are not used. */
 export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
   // From 1, as Lua counts.
-  const indexByKey = new Map(firstKeys.map((key, index) => [key, index + 1]));
-  const runs: { head: string; indexes: number[] }[] = [];
+  const indexByKey = new Map<string, number>();
+  const indexes: number[] = [];
+  for (const key of firstKeys) indexByKey.set(key, indexByKey.size + 1);
+  const runs: { head: string; count: number }[] = [];
   let hasLog = false;
   let previous: Call | undefined;
   for (const call of calls) {
     const { step, checks } = call.operation;
     if (checks !== previous?.operation.checks || step !== previous.operation.step || call.now !== previous.now) {
-      const head = `"${step}",${call.now ?? false},${encodeChecks(checks)}`;
-      if (head !== runs.at(-1)?.head) runs.push({ head, indexes: [] });
+      const head = `${step}\0${call.now ?? ''}\0${encodeChecks(checks)}`;
+      if (head !== runs.at(-1)?.head) runs.push({ head, count: 0 });
       hasLog ||= checks.some(({ algorithm }) => algorithm.keepsLog);
     }
     previous = call;
-    const { indexes } = runs[runs.length - 1];
+    runs[runs.length - 1].count++;
     for (const key of call.keys) indexes.push(indexByKey.get(key) ?? indexByKey.set(key, indexByKey.size + 1).size);
   }
-  return {
-    keys: [...indexByKey.keys()],
-    text: `${hasLog},[${runs.map(({ head, indexes }) => `[${head},[${indexes}]]`)}]`,
-  };
+  const isInOrder = firstKeys.length === 0 && indexes.length === indexByKey.size;
+  let text = `${hasLog ? 'log' : ''}\0${isInOrder ? '' : `[${indexes}]`}\0`;
+  for (const { head, count } of runs) text += `${head}${count}\0`;
+  return { keys: [...indexByKey.keys()], text };
 }
 
 /** The script's argument. A batch with no sequence number leaves no receipt. */
 export function argumentOf({ text }: Batch, sequence = 0): string {
-  return `[${Math.floor(Date.now())},${sequence},${text}]`;
+  return `${Math.floor(Date.now())}\0${sequence}\0${text}`;
 }
 
 /** Returns the offset of the next state. */

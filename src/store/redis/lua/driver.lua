@@ -3,11 +3,15 @@
 -- driver.ts writes its argument and reads its reply. docs/format.md describes what it stores.
 --
 -- KEYS     each key once. The receipt's is the last, if there is a sequence number.
--- ARGV[1]  JSON: [the caller's time, for servers that deny TIME; the sequence number, or 0; whether a rule keeps a log; runs]
---          A run asks the same of many clients: [step; the user's time, or false; checks; an index in KEYS for each state]
+-- ARGV[1]  fields that each end in a zero byte, and are empty for "none". JSON would cost Redis 18% more for a lone decision.
+--          The batch:  the caller's time, for servers that deny TIME; the sequence number, or 0; whether a rule keeps a
+--                      log; a JSON list of the index in KEYS of each state, unless they are simply in order
+--          Each run:   the step; the user's time; how many checks; the checks; for how many clients they are asked
+--          Each check: the algorithm; whether it keeps a log; limit; window; capacity; cost; any other fields, as JSON
 
-local call, pack, unpack_bytes = redis.call, struct.pack, struct.unpack
-local caller_now, sequence, has_log, runs = unpack(cjson.decode(ARGV[1]))
+local KEYS, batch, call, pack, unpack_bytes = KEYS, ARGV[1], redis.call, struct.pack, struct.unpack
+local caller_now, sequence, has_log, indexes, cursor = unpack_bytes('ssss', batch)
+sequence, has_log, indexes = sequence + 0, has_log ~= '', indexes ~= '' and cjson.decode(indexes)
 local log = has_log and require('log')
 
 -- Times are below 2^43. That leaves bits to mark a layout, and tells a state from any text.
@@ -36,13 +40,9 @@ end
 
 -- MGET takes a key of another type for missing. It would copy whole logs, so beside one each key is read when needed.
 local values = has_log and {} or call('MGET', unpack(KEYS))
-local function value_at(index)
-  if values[index] == nil then values[index] = call('MGET', KEYS[index])[1] end
-  return values[index]
-end
 
 -- A batch that comes twice is answered from its receipt, and one that a later batch has overtaken does nothing.
-local receipt = sequence > 0 and value_at(#KEYS)
+local receipt = sequence > 0 and (values[#KEYS] or has_log and call('MGET', KEYS[#KEYS])[1])
 if receipt and #receipt >= 16 then
   local last = unpack_bytes('<d', receipt)
   if last == sequence then return receipt end
@@ -54,31 +54,36 @@ local time = redis.pcall('TIME')
 local server_now = time.err and caller_now + 0.0 or time[1] * 1000 + time[2] / 1000
 server_now = server_now - server_now % 1
 
-local reply, replies = { pack('<dd', sequence, server_now) }, 1
--- For each key to save: its time to live, and whether the expiry that it has may be too early.
-local ttls, has_moved = {}, {}
-local states = {}
+local reply, replies, states_done = { pack('<dd', sequence, server_now), false }, 1, 0
+-- For each key to save, its time to live. A minus sign says that the expiry that it has is likely to be right.
+local ttls = { false }
 
-for _, run in ipairs(runs) do
-  local step, own_now, checks, indexes = run[1], run[2], run[3], run[4]
-  local now, width = own_now and own_now + 0.0 or server_now, #checks
+while cursor <= #batch do
+  local step, own_now, width, count
+  step, own_now, width, cursor = unpack_bytes('sss', batch, cursor)
+  own_now, width = own_now ~= '' and own_now + 0.0, width + 0
+  local now, checks, states = own_now or server_now, { false }, { false }
   for j = 1, width do
-    local check = checks[j]
-    check.limit, check.windowMs = check.limit + 0.0, check.windowMs + 0.0
-    check.capacity, check.cost = check.capacity + 0.0, check.cost + 0.0
-    states[j] = states[j] or { at = 0, used = 0, extra = 0, bannedUntil = 0, free = 0, waitMs = 0, changed = false, loadedAt = 0 }
+    local algorithm, keeps_log, limit, window, capacity, cost, rare
+    algorithm, keeps_log, limit, window, capacity, cost, rare, cursor = unpack_bytes('sssssss', batch, cursor)
+    local check = { algorithm = algorithm, keepsLog = keeps_log ~= '', limit = limit + 0.0, windowMs = window + 0.0, capacity = capacity + 0.0, cost = cost + 0.0 }
+    if rare ~= '' then
+      for name, value in pairs(cjson.decode(rare)) do check[name] = value end
+    end
+    checks[j], states[j] = check, { at = 0, used = 0, extra = 0, bannedUntil = 0, free = 0, waitMs = 0, changed = false, loadedAt = 0 }
   end
+  count, cursor = unpack_bytes('s', batch, cursor)
 
-  for offset = 0, #indexes - 1, width do
+  for _ = 1, count + 0 do
     for j = 1, width do
-      local state, index = states[j], indexes[offset + j]
+      local state, index = states[j], indexes and indexes[states_done + j] or states_done + j
       local at, used, extra, banned_until
       if has_log and checks[j].keepsLog then
         local entries = values[index] or log.load(KEYS[index])
         at, used, extra, banned_until = entries.at, entries.used, entries.extra, entries.bannedUntil
         values[index], state.entries, state.size = entries, entries, entries.size
       else
-        at, used, extra, banned_until = read_state(values[index] or has_log and value_at(index))
+        at, used, extra, banned_until = read_state(values[index] or has_log and call('MGET', KEYS[index])[1])
       end
       state.at, state.used, state.extra, state.bannedUntil = at + 0.0, used + 0.0, extra + 0.0, banned_until + 0.0
       state.changed, state.loadedAt = false, at
@@ -87,7 +92,7 @@ for _, run in ipairs(runs) do
     runStep(step, checks, states, now)
 
     for j = 1, width do
-      local check, state, index = checks[j], states[j], indexes[offset + j]
+      local check, state, index = checks[j], states[j], indexes and indexes[states_done + j] or states_done + j
       local at, used, extra, banned_until, wait = state.at, state.used, state.extra, state.bannedUntil, state.waitMs
       if used > 2 ^ 47 then used = 2 ^ 47 end
       local value
@@ -110,11 +115,12 @@ for _, run in ipairs(runs) do
         if ttl > 2 ^ 39 then ttl = 2 ^ 39 end
         -- A test's clock may stand still while Redis' runs on.
         if own_now and ttl > 0 and ttl < 60000 then ttl = 60000 end
-        ttls[index] = ttl
+        local keeps_expiry = value and at == state.loadedAt and step == 'consume' and (ttls[index] or -1) < 0
+        ttls[index] = ttl <= 0 and 0 or keeps_expiry and -ttl or ttl
         if value then values[index] = value end
-        if not value or at ~= state.loadedAt or step ~= 'consume' then has_moved[index] = true end
       end
     end
+    states_done = states_done + width
   end
 end
 
@@ -128,11 +134,11 @@ end
 
 for index = 1, #KEYS do
   local key, value, ttl = KEYS[index], values[index], ttls[index]
-  if ttl and ttl <= 0 then
+  if ttl == 0 then
     call('DEL', key)
   -- A patch in place costs Redis less than a SET with an expiry.
-  elseif ttl and (has_moved[index] or call('PTTL', key) < ttl or redis.pcall('SETRANGE', key, '0', value) ~= #value) then
-    ttl = string.format('%d', ttl)
+  elseif ttl and (ttl > 0 or call('PTTL', key) < -ttl or redis.pcall('SETRANGE', key, '0', value) ~= #value) then
+    ttl = string.format('%d', math.abs(ttl))
     if type(value) == 'table' then log.save(key, value, ttl) else call('SET', key, value, 'PX', ttl) end
   end
 end
