@@ -82,8 +82,10 @@ describe('refusals without Redis', () => {
       window: 5,
       ban: algorithm === 'sliding-log' ? { after: 50, for: 60 } : undefined,
     });
+    const began = performance.now();
     const calls = await callsOf([limiter], async () => expect(await admitted(limiter, 'ann', 100_000)).toBe(10));
-    expect(calls).toBeLessThan(30);
+    // A refusal is trusted for one second, so a slow machine asks again that often.
+    expect(calls).toBeLessThan(30 + Math.floor((performance.now() - began) / 1000));
   });
 
   test('the answers stay exact, and end when the quota is back', async () => {

@@ -65,11 +65,12 @@ scenario('a ruined key starts afresh, and harms no other in its batch', async (r
   for (const [index, rule] of [...RULES, { concurrency: 5 }].entries()) {
     const limiter = rig.limiter({ ...rule, name: `rule${index}` });
     for (const [damage, ruin] of Object.entries(RUINS)) {
-      await limiter.resetAll();
-      await Promise.all([admitted(limiter, 'victim', 2), admitted(limiter, 'bystander', 2)]);
-      const [key] = await admin.keys(`weir:rule${index}:*victim`);
+      // New clients each time: after a reset, the slots that are still held come back when they are renewed.
+      const [victim, bystander] = [`victim of ${damage}`, `bystander of ${damage}`];
+      await Promise.all([admitted(limiter, victim, 2), admitted(limiter, bystander, 2)]);
+      const [key] = await admin.keys(`weir:rule${index}:*${victim}`);
       await ruin(admin, key);
-      const counts = await Promise.all([admitted(limiter, 'victim', 9), admitted(limiter, 'bystander', 9)]);
+      const counts = await Promise.all([admitted(limiter, victim, 9), admitted(limiter, bystander, 9)]);
       expect({ rule, damage, counts }).toEqual({ rule, damage, counts: [5, 3] });
       expect(await admin.pttl(key)).toBeGreaterThan(0);
     }
