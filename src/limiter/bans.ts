@@ -162,8 +162,13 @@ async function findUnrecordedBans(parts: Parts): Promise<void> {
     const names = page.filter(({ counter, client }) => byCounter.has(counter) && !recorded.has(client));
     for (const [index, until] of (await endsOf(parts, names)).entries()) {
       const { hidden, name } = byCounter.get(names[index].counter) as Rule;
-      if (until > 0)
-        storage.control.addBan({ ...names[index], rule: hidden === 'lockout' ? name : '', manual: !hidden, until });
+      if (until === 0) continue;
+      const { client } = names[index];
+      // A manual ban was only a mark on a count. With a state of its own, it outlives that rule too.
+      const check = hidden ? undefined : { ...banCheck(''), admittedAt: until, banMs: 0 };
+      if (check) await parts.amend({ step: 'ban', checks: [check], clients: [client] });
+      const { counter } = check ?? names[index];
+      storage.control.addBan({ counter, client, rule: hidden === 'lockout' ? name : '', manual: !hidden, until });
     }
   }
 }

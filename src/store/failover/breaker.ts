@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inBackground } from '../../base';
 import type { Health } from './health';
 import type { Watchdog } from './watchdog';
 
@@ -36,7 +37,7 @@ export class Breaker {
     const isRelapse = performance.now() - this.recoveredAt < RELAPSE_MS;
     this.firstWaitMs = isRelapse ? Math.min(4 * this.firstWaitMs, LONGEST_BACKOFF_MS) : PROBE_INTERVAL_MS;
     this.options.health.partDown(cause);
-    void this.probeUntilBack();
+    void inBackground(() => this.probeUntilBack());
   }
 
   /** Down for good, and with no word to anyone. */

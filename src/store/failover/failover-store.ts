@@ -46,6 +46,7 @@ export class FailoverStore implements Store {
   private readonly stopWatching: () => void;
   /** False only when it is sure that nothing is owed or held, which spares each request the look-ups. */
   private mayOwe = false;
+  private payingOutage: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly shared: SharedStore,
@@ -60,7 +61,7 @@ export class FailoverStore implements Store {
     this.outbox = new Outbox(shared, (operation, result) => this.noteDelivery(operation, result));
     const payAll = (): void => void this.payAll(PAYMENTS_AT_ONCE, Infinity).catch(ignore);
     this.syncTimer = syncEveryMs === undefined ? undefined : new SyncTimer(syncEveryMs, payAll);
-    this.stopWatching = health.watch({ onUp: payAll });
+    this.stopWatching = health.watch({ onUp: () => this.payOutage() });
   }
 
   run(operation: Operation): Maybe<Result> {
@@ -78,6 +79,8 @@ export class FailoverStore implements Store {
   }
 
   async clear(): Promise<void> {
+    // A call that is bound to fail must not forget what is owed.
+    if (!this.health.isWhole) throw this.health.unavailable();
     this.debts.clear();
     this.outbox.clear();
     await this.mirror.clear();
@@ -228,6 +231,11 @@ export class FailoverStore implements Store {
     await Promise.resolve(this.outbox.ask(payment))
       .then(noteResult, () => noteResult(undefined))
       .catch(ignore);
+  }
+
+  /** Each hash tag of a Cluster comes back by itself. Paid side by side, their debts would outlast the timeout. */
+  private payOutage(): void {
+    this.payingOutage = this.payingOutage.then(() => this.payAll(PAYMENTS_AT_ONCE, Infinity)).catch(ignore);
   }
 
   /** Pays a page at a time, and stops at `deadline` or where the store is down. */

@@ -19,15 +19,17 @@ export class SyncTimer {
     running.add(this);
     if (isListening) return;
     isListening = true;
-    process.on('beforeExit', () => {
-      for (const each of running) each.fire();
-    });
+    process.on('beforeExit', SyncTimer.fireAll);
   }
 
   stop(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
     running.delete(this);
+  }
+
+  private static fireAll(): void {
+    for (const each of running) each.fire();
   }
 
   private fire(): void {

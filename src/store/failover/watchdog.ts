@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 // Not the globals, which a user's fake timers would stop.
 import { clearTimeout, setTimeout } from 'node:timers';
+import { inBackground } from '../../base';
 
 /** How long a first connection may take, in place of the timeout. */
 export const FIRST_CONNECTION_MS = 2000;
@@ -34,7 +35,7 @@ export class Watchdog {
 
   watch(watcher: Watcher): void {
     this.watchers.add(watcher);
-    if (!this.timer) this.schedule(this.tickMs);
+    if (!this.timer) inBackground(() => this.schedule(this.tickMs));
   }
 
   /** Settles as `call` does, or rejects after `allowedMs` of silence. */

@@ -5,7 +5,7 @@ import { MustSplit, NoAnswer, type Result } from '../contract';
 import { Breaker, type Health, silence, type Watchdog, type Watcher } from '../failover';
 import { type Client, type Reply, replyCode } from './clients';
 import { argumentOf, type Batch, type Call, decodeReply, encodeBatch, runDriver } from './driver';
-import { receiptKey, TAGS } from './keys';
+import { receiptKey, routeKey, TAGS } from './keys';
 import type { KnownRefusals } from './known-refusals';
 
 /** Enough to spread the cost of a call, and few enough that Node and Redis each have a batch to work on. */
@@ -41,6 +41,8 @@ interface Flight {
   /** Reads need none. Nor can a write have one while its slot moves, since Redis then takes only one key at a time. */
   receipt: Receipt | undefined;
   isSent: boolean;
+  /** A connection broke under it, so it may have run, whatever Redis says to a later sending. */
+  mayHaveRun?: boolean;
   deadline: number;
 }
 
@@ -79,7 +81,7 @@ export class Batcher {
       watchdog: host.watchdog,
       prepare: () => this.settleDoubts(),
       probe: () => this.probe(),
-      onStall: () => host.client.reroute(),
+      onStall: () => host.client.reroute(routeKey(host.prefix, tag)),
     });
   }
 
@@ -187,7 +189,8 @@ export class Batcher {
 
   private call(batch: Batch, receipt: Receipt | undefined, padding: string[], onNoScript?: () => void): Promise<Reply> {
     const keys = receipt ? [...batch.keys, receipt.key] : batch.keys;
-    return runDriver(this.host.client, keys, [argumentOf(batch, receipt?.sequence), ...padding], onNoScript);
+    const args = [argumentOf(batch, receipt?.sequence), ...padding];
+    return runDriver(this.host.client, keys, args, keys.length === 1 && !receipt, onNoScript);
   }
 
   private land(flight: Flight, reply: Buffer): void {
@@ -224,6 +227,7 @@ export class Batcher {
     const isAboutSlots = code !== undefined && code !== 'CLUSTERDOWN' && /slot/i.test(error.message);
     if (
       (code === 'ASK' || code === 'TRYAGAIN' || isAboutSlots) &&
+      !flight.mayHaveRun &&
       flight.batch.keys.length + Number(!!flight.receipt) > 1
     ) {
       this.end(flight, true);
@@ -235,6 +239,7 @@ export class Batcher {
         else this.launch([job], encodeBatch([job], []), false);
       }
     } else if (code === undefined && canRepeat) {
+      flight.mayHaveRun = flight.receipt !== undefined;
       // After a pause, since the library may not know yet that its connection is gone.
       setTimeout(() => this.isUp && this.flights.includes(flight) && this.send(flight), 5).unref();
     } else {

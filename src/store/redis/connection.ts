@@ -7,7 +7,7 @@ import { Batcher, type BatcherHost, type Job } from './batcher';
 import { type Client, type Command, clientFor, type Reply, replyCode } from './clients';
 import { routeKey, TAGS } from './keys';
 import { Poller } from './poller';
-import { checkServer, onAnyShard } from './self-check';
+import { checkLua, checkServer } from './self-check';
 
 /** An answer can call for more: an undo, or keys sent again one by one, and then their undo. */
 const DRAIN_ROUNDS = 4;
@@ -38,7 +38,7 @@ export class Connection implements BatcherHost {
       health,
       watchdog: this.watchdog,
       prepare: () => client.connect().then(() => this.check()),
-      probe: () => onAnyShard(prefix, (key) => client.send({ name: 'mget', keys: [key], args: [] })),
+      probe: () => checkLua(client, prefix),
       onStall: () => client.reroute(),
     });
     // It may have been read-only or full when it was checked.

@@ -56,11 +56,12 @@ function encodeCheck(check: Check): string {
 /** Most requests to a limiter have the very same list of checks. */
 const encoded = new WeakMap<Check[], string>();
 
-function encodeChecks(checks: Check[]): string {
+function encodeChecks({ step, checks }: Operation): string {
   const known = encoded.get(checks);
   if (known !== undefined) return known;
   const text = fields(checks.length) + checks.map(encodeCheck).join('');
-  encoded.set(checks, text);
+  // A change has checks of its own. A million of those in a WeakMap would stall the garbage collector.
+  if (step === 'consume') encoded.set(checks, text);
   return text;
 }
 
@@ -76,7 +77,7 @@ export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
   for (const call of calls) {
     const { step, checks } = call.operation;
     if (checks !== previous?.operation.checks || step !== previous.operation.step || call.now !== previous.now) {
-      const head = `${step}\0${call.now ?? ''}\0${encodeChecks(checks)}`;
+      const head = `${step}\0${call.now ?? ''}\0${encodeChecks(call.operation)}`;
       if (head !== runs.at(-1)?.head) runs.push({ head, count: 0 });
       hasLog ||= checks.some(({ algorithm }) => algorithm.keepsLog);
     }
@@ -137,14 +138,20 @@ const SHA = createHash('sha1').update(DRIVER).digest('hex');
 const sendings = new WeakMap<Client, number>();
 
 /** Never uses SCRIPT LOAD, which reaches one Cluster node only and which some ACLs and proxies deny. */
-export function runDriver(client: Client, keys: string[], args: string[], onNoScript?: () => void): Promise<Reply> {
+export function runDriver(
+  client: Client,
+  keys: string[],
+  args: string[],
+  atMostOnce: boolean,
+  onNoScript?: () => void,
+): Promise<Reply> {
   const sentBefore = sendings.get(client) ?? 0;
-  const command: Command = { name: 'evalsha', script: SHA, keys, args, failsFast: keys.length > 1 };
+  const command: Command = { name: 'evalsha', script: SHA, keys, args, failsFast: keys.length > 1, atMostOnce };
   return client.send(command).catch((error: Error) => {
     if (replyCode(error) !== 'NOSCRIPT') throw error;
     onNoScript?.();
     // A call that was ahead of this one has sent it meanwhile.
-    if ((sendings.get(client) ?? 0) > sentBefore) return runDriver(client, keys, args, onNoScript);
+    if ((sendings.get(client) ?? 0) > sentBefore) return runDriver(client, keys, args, atMostOnce, onNoScript);
     sendings.set(client, sentBefore + 1);
     return client.send({ ...command, name: 'eval', script: DRIVER });
   });

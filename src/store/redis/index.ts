@@ -40,15 +40,16 @@ export function openDirectory(target: string | object, prefix: string, timeoutMs
   return {
     find: (name) => read(new Keys(prefix, name).own('settings')),
     list: async () => {
-      const found: string[] = [];
+      // A scan can give a key more than once.
+      const found = new Map<string, string>();
       for await (const keys of scanKeys(share.value, () => settingsPattern(prefix))) {
         for (const key of keys) {
           const label = key.slice(prefix.length + 1, key.lastIndexOf(':'));
-          const settings = label.includes(':') || label.includes('{') ? undefined : await read(key);
-          if (settings !== undefined) found.push(settings);
+          const settings = found.has(key) || /[:{]/.test(label) ? undefined : await read(key);
+          if (settings !== undefined) found.set(key, settings);
         }
       }
-      return found;
+      return [...found.values()];
     },
     close: () => void share.release(),
   };

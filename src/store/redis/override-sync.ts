@@ -19,13 +19,15 @@ const KEPT_SECONDS = 400 * 86_400;
 /** How long an override stays in Redis after its end, for processes whose clocks are behind ours. */
 const SKEW_ALLOWANCE_MS = 60_000;
 const BANS_FIELD = 'bans:';
+const BANS_VALUE = /^(\d+) bans:(.*)$/s;
 
-// ARGV: a field; its value, or '' to delete it; a random text; and, to write only a larger number, 'max'.
+// ARGV: a field; its value, or '' to delete it; a random text; and, to keep a value that starts with a larger one, a number.
 // Each change is logged as "<version> <version before> <field>", in one of 1,000 fields that are used in turn.
 const WRITE = `
 local key, field, value = KEYS[1], ARGV[1], ARGV[2]
 if redis.call('TYPE', key).ok ~= 'hash' then redis.call('DEL', key) end
-if ARGV[4] and (tonumber(redis.call('HGET', key, field)) or 0) >= tonumber(value) then return end
+local known = ARGV[4] and string.match(redis.call('HGET', key, field) or '', '^%d+')
+if known and tonumber(known) >= tonumber(ARGV[4]) then return end
 if value == '' then redis.call('HDEL', key, field) else redis.call('HSET', key, field, value) end
 local before = redis.call('HGET', key, 'version') or 'none'
 local number = (tonumber(string.match(before, '^(%d+):')) or 0) + 1
@@ -50,9 +52,6 @@ while at ~= ARGV[1] do
 end
 return reply`;
 
-// A script, so that the reply is a flat list whatever the client's protocol and options.
-const READ_ALL = `return redis.call('HGETALL', KEYS[1])`;
-
 // Deletes an override that has ended, unless someone has set it anew meanwhile.
 const DROP = `if redis.call('HGET', KEYS[1], ARGV[1]) == ARGV[2] then redis.call('HDEL', KEYS[1], ARGV[1]) end`;
 
@@ -68,6 +67,7 @@ const storedOverride = v.object({
   until: v.nullable(v.number()),
 });
 
+const fieldOf = (rule: string, client: string): string => JSON.stringify([rule, client]);
 const textsOf = (reply: Reply): string[] => (reply as Reply[]).map(String);
 
 /** A limiter's overrides, and the times until which it has manual bans, kept in step with their hash on Redis. */
@@ -122,7 +122,7 @@ export class OverrideSync implements Polled {
   }
 
   async set(rule: string, client: string, override: Override | undefined): Promise<void> {
-    const field = JSON.stringify([rule, client]);
+    const field = fieldOf(rule, client);
     const value = override ? JSON.stringify(override) : '';
     const [write, stamp] = this.commandsToWrite([field, value, randomUUID()]);
     const [before, version] = textsOf(await this.connection.command(write));
@@ -135,8 +135,9 @@ export class OverrideSync implements Polled {
 
   /** Notes it in this process, and returns the commands that tell the others. */
   extendBans(rule: string, until: number): Command[] {
-    this.apply(BANS_FIELD + rule, String(until));
-    return this.commandsToWrite([BANS_FIELD + rule, until, randomUUID(), 'max']);
+    const value = `${until} ${BANS_FIELD}${rule}`;
+    this.apply(BANS_FIELD + rule, value);
+    return this.commandsToWrite([BANS_FIELD + rule, value, randomUUID(), until]);
   }
 
   renewal(): Command[] {
@@ -162,7 +163,7 @@ export class OverrideSync implements Polled {
       const [latest, ...changes] =
         known && version ? textsOf(await ask(evalOf(READ_CHANGES, [this.key], [known]))) : [];
       if (latest === undefined)
-        this.replaceAll(version === null ? [] : textsOf(await ask(evalOf(READ_ALL, [this.key]))));
+        this.replaceAll(version === null ? [] : textsOf(await ask({ name: 'hvals', keys: [this.key], args: [] })));
       else for (const [field, value] of inChunks(changes, 2)) this.apply(field, value);
       this.version = latest ?? version;
       if (known === undefined) this.renew();
@@ -171,24 +172,29 @@ export class OverrideSync implements Polled {
     this.confirm(askedAt);
   }
 
-  private replaceAll(fieldsAndValues: string[]): void {
+  /** Each value says what it is, since the ACL of format version 1 allows HVALS and not HGETALL. */
+  private replaceAll(values: string[]): void {
     this.overrides.byClient.clear();
-    for (const [field, value] of inChunks(fieldsAndValues, 2)) {
-      const until = this.apply(field, value)?.until ?? Infinity;
-      if (until < this.clock() - SKEW_ALLOWANCE_MS)
-        this.connection.command(evalOf(DROP, [this.key], [field, value])).catch(ignore);
+    for (const value of values) {
+      this.noteBans(value);
+      const override = value.startsWith('{') ? fromJson(storedOverride, value) : undefined;
+      if (!override) continue;
+      const { rule, client, until } = override;
+      this.overrides.set(rule, client, override);
+      if (until !== null && until < this.clock() - SKEW_ALLOWANCE_MS)
+        this.connection.command(evalOf(DROP, [this.key], [fieldOf(rule, client), value])).catch(ignore);
     }
   }
 
-  private apply(field: string, value: string): Override | undefined {
-    if (field.startsWith(BANS_FIELD)) {
-      const rule = field.slice(BANS_FIELD.length);
-      this.bansUntil.set(rule, Math.max(Number(value) || 0, this.bansUntil.get(rule) ?? 0));
-    }
-    const names = field.startsWith('[') ? fromJson(storedField, field) : undefined;
-    const override = names && fromJson(storedOverride, value);
-    if (names) this.overrides.set(names[0], names[1], override);
-    return override;
+  private apply(field: string, value: string): void {
+    this.noteBans(value);
+    const names = fromJson(storedField, field);
+    if (names) this.overrides.set(names[0], names[1], fromJson(storedOverride, value));
+  }
+
+  private noteBans(value: string): void {
+    const [, until, rule] = BANS_VALUE.exec(value) ?? [];
+    if (until) this.bansUntil.set(rule, Math.max(Number(until), this.bansUntil.get(rule) ?? 0));
   }
 
   private notify(): void {

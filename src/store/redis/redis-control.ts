@@ -23,8 +23,10 @@ const SETTINGS_KEPT_SECONDS = 35 * DAY_SECONDS;
 const MOST_BANS = 100_000;
 
 // ARGV: the record, its end, the time before which records have ended, and how long to keep the key at least.
+// A record's end never moves earlier: this process may not know of a longer ban.
 const ADD_BAN = `
-redis.call('ZADD', KEYS[1], ARGV[2], ARGV[1])
+local known = tonumber(redis.call('ZADD', KEYS[1], 'INCR', '0', ARGV[1]))
+if known < tonumber(ARGV[2]) then redis.call('ZADD', KEYS[1], ARGV[2], ARGV[1]) end
 if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[4]) then redis.call('PEXPIRE', KEYS[1], ARGV[4]) end
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[3])
 if redis.call('ZCARD', KEYS[1]) > ${MOST_BANS} then redis.call('ZREM', KEYS[1], redis.call('ZRANGE', KEYS[1], '0', '0')[1]) end`;

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { groupBy } from '../../base';
 import { type Client, evalOf, replyCode } from './clients';
 import { receiptKey, routeKey, TAGS } from './keys';
 
@@ -13,6 +14,16 @@ async function checkArithmetic(client: Client, key: string): Promise<void> {
   throw new Error("its Lua packs or multiplies numbers differently from Redis', so counts would be wrong");
 }
 
+const routeKeys = (prefix: string): string[] => TAGS.map((_, tag) => routeKey(prefix, tag));
+
+/** Rejects if the server's Lua would miscount. Any node can speak for a Cluster, so one that is down holds up no other. */
+export function checkLua(client: Client, prefix: string): Promise<void> {
+  const byNode = groupBy(routeKeys(prefix), (key) => client.nodeOf(key));
+  return Promise.any(Array.from(byNode.values(), ([key]) => checkArithmetic(client, key))).catch(
+    ({ errors }: AggregateError) => Promise.reject(errors[0]),
+  );
+}
+
 /** A proxy may run a script on its first key's server without a word. Then DEL, which it does route, misses some keys. */
 async function scriptsReachEveryTag(client: Client, prefix: string): Promise<boolean> {
   const id = randomBytes(12).toString('base64url');
@@ -24,29 +35,20 @@ async function scriptsReachEveryTag(client: Client, prefix: string): Promise<boo
     ]);
     return Number(deleted) === keys.length;
   } catch (error) {
-    const code = replyCode(error as Error);
-    // A server that takes no writes can still be read, and cannot be tested until it does.
-    if (code !== undefined && /slot|READONLY|OOM/i.test((error as Error).message)) return false;
+    // Servers have their own words for CROSSSLOT, and one that takes no writes cannot be tested until it does.
+    if (replyCode(error as Error) !== undefined) return false;
     throw error;
   }
 }
 
-/** Tries slots that are far apart, so that one shard which is down does not keep the others from counting. */
-export function onAnyShard<T>(prefix: string, ask: (key: string) => Promise<T>): Promise<T> {
-  const asked = [0, 10, 21, 31].map((tag) => ask(routeKey(prefix, tag)));
-  return Promise.any(asked).catch(({ errors }: AggregateError) => Promise.reject(errors[0]));
-}
-
 /** Rejects if the server would miscount. It resolves to whether one script call may hold keys of different tags. */
 export async function checkServer(client: Client, prefix: string): Promise<boolean> {
-  const [canMix] = await Promise.all([
-    !client.isCluster && scriptsReachEveryTag(client, prefix),
-    client.isCluster
-      ? onAnyShard(prefix, (key) => checkArithmetic(client, key))
-      : checkArithmetic(client, routeKey(prefix, 0)),
-  ]);
+  const checks = [checkLua(client, prefix), !client.isCluster && scriptsReachEveryTag(client, prefix)] as const;
+  // The first has the better reason: a server that wants a password answers a long command by hanging up.
+  await Promise.allSettled(checks);
+  await checks[0];
+  const canMix = await checks[1];
   // One node of a Cluster owns only some of the tags, and its first redirect tells the client of the other nodes.
-  if (!canMix && !client.isCluster)
-    await Promise.all(TAGS.map((_, tag) => checkArithmetic(client, routeKey(prefix, tag))));
+  if (!canMix && !client.isCluster) await Promise.all(routeKeys(prefix).map((key) => checkArithmetic(client, key)));
   return canMix;
 }

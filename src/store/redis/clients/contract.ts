@@ -8,6 +8,8 @@ export interface Command {
   args: (string | number)[];
   /** On a Cluster: reject with ASK or TRYAGAIN while the slot moves, where the client would wait for the move to end. */
   failsFast?: boolean;
+  /** On a Cluster: follow redirects, but never send it again after a broken connection, since it may have run. */
+  atMostOnce?: boolean;
 }
 
 /** Text comes as a `Buffer`. A number may come as a string. */
@@ -30,8 +32,8 @@ export interface Client {
   nodeOf(key: string): string | undefined;
   /** A way to each primary, for commands that have no key. */
   primaries(): Send[];
-  /** Looks for another way to a server that has stopped answering, or has become a replica. */
-  reroute(): void;
+  /** Looks for another way to a server that has stopped answering, or has become a replica. It holds `key`, if given. */
+  reroute(key?: string): void;
   close(): void;
 }
 

@@ -6,6 +6,7 @@ import { FIRST_CONNECTION_MS } from '../../failover';
 import { type Client, type Command, type Reply, replyCode, type Send } from './contract';
 import { NOT_A_CLUSTER_CLIENT, nextPoll, PolledClient } from './polled-client';
 
+const MOST_REDIRECTS = 5;
 const CONNECTING = ['connecting', 'connect'];
 
 function sendWith(redis: Redis | Cluster, { name, script, keys, args }: Command): Promise<Reply> {
@@ -51,11 +52,10 @@ export class IoredisClient extends PolledClient implements Client {
   send(command: Command): Promise<Reply> {
     const { redis } = this;
     if (!redis.isCluster) return sendWith(redis, command).catch((error: Error) => this.onPlainError(error, command));
-    const node = command.failsFast ? this.nodeClientOf(command.keys[0]) : undefined;
+    if (command.atMostOnce) return this.sendOnce(command, this.nodeOf(command.keys[0]));
+    const node = command.failsFast ? this.nodeClientAt(this.nodeOf(command.keys[0])) : undefined;
     if (!node) return sendWith(redis, command);
-    // A node's client has the prefix only if it was given in `redisOptions`.
-    const keys = node.options.keyPrefix ? command.keys : command.keys.map((key) => this.keyPrefix + key);
-    return sendWith(node, { ...command, keys }).catch((error: Error) => {
+    return this.sendToNode(node, command).catch((error: Error) => {
       if (replyCode(error) !== 'MOVED') throw error;
       return sendWith(redis, command);
     });
@@ -84,9 +84,30 @@ export class IoredisClient extends PolledClient implements Client {
     throw error;
   }
 
+  private sendToNode(node: Redis, command: Command): Promise<Reply> {
+    // A node's client has the prefix only if it was given in `redisOptions`.
+    const keys = node.options.keyPrefix ? command.keys : command.keys.map((key) => this.keyPrefix + key);
+    return sendWith(node, { ...command, keys });
+  }
+
+  /** Follows redirects by itself, since the Cluster client also repeats a command whose connection breaks. */
+  private async sendOnce(command: Command, address: string | undefined, redirects: string[] = []): Promise<Reply> {
+    // A read has the Cluster client connect to whichever node holds the key.
+    if (!this.nodeClientAt(address)) await sendWith(this.redis, { name: 'mget', keys: command.keys, args: [] });
+    const node = this.nodeClientAt(address) ?? this.nodeClientAt(this.nodeOf(command.keys[0]));
+    if (!node) return sendWith(this.redis, command);
+    if (redirects.at(-1) === 'ASK') node.asking().catch(ignore);
+    return this.sendToNode(node, command).catch((error: Error) => {
+      if (!isRedirect(error) || redirects.length >= MOST_REDIRECTS) throw error;
+      const [code, , target] = error.message.split(' ');
+      const { natMap } = (this.redis as Cluster).options;
+      const mapped = typeof natMap === 'function' ? natMap(target) : natMap?.[target];
+      return this.sendOnce(command, mapped ? `${mapped.host}:${mapped.port}` : target, [...redirects, code]);
+    });
+  }
+
   /** A node's client connects on its first command, and queues commands until it has. */
-  private nodeClientOf(key: string): Redis | undefined {
-    const address = this.nodeOf(key);
+  protected nodeClientAt(address: string | undefined): Redis | undefined {
     const node = (this.redis as Cluster)
       .nodes('master')
       .find(({ options }) => `${options.host}:${options.port}` === address);
@@ -124,9 +145,10 @@ export class UrlClient extends IoredisClient {
     this.connect().catch(ignore);
   }
 
-  override reroute(): void {
+  override reroute(key?: string): void {
+    const node = this.isCluster ? key && this.nodeClientAt(this.nodeOf(key)) : (this.redis as Redis);
+    if (node) node.stream?.destroy();
     super.reroute();
-    if (!this.isCluster) (this.redis as Redis).stream?.destroy();
   }
 
   override close(): void {
@@ -180,7 +202,9 @@ export class UrlClient extends IoredisClient {
       clusterRetryStrategy: null,
       lazyConnect: true,
       enableReadyCheck: false,
-      enableOfflineQueue: false,
+      // Our probes try again, on timers that keep no process alive.
+      retryDelayOnFailover: 0,
+      retryDelayOnClusterDown: 0,
       // A certificate is for a name, so the name must not be turned into an address.
       dnsLookup: (name, done) => done(null, name),
     });
