@@ -1,0 +1,195 @@
+import { runFast } from '../../support/fast-script';
+import { allowedInTurn, recovered, scenario } from '../../support/rig';
+import { ALGORITHMS, testClock } from '../../support/stores';
+import { until } from '../../support/until';
+
+const URL_ONLY = ['a URL'];
+const RULE = { limit: 10, window: '1h' };
+const KEYS = Array.from({ length: 20 }, (_, index) => `client-${index}`);
+
+scenario(
+  'the warning is repeated at growing intervals',
+  async (rig) => {
+    await rig.start();
+    await rig.server.kill();
+    const times = await runFast(
+      100,
+      `const times = [];
+      const limiter = createLimiter({ redis: '${rig.redis}', logger: { warn: () => times.push(Date.now()) } });
+      while (times.length < 4) await Promise.all([limiter.consume('a'), sleep(1000)]);
+      console.log(JSON.stringify(times));`,
+    );
+    for (const [index, least] of [29_000, 59_000, 119_000].entries()) {
+      expect(times[index + 1] - times[index]).toBeGreaterThan(least);
+    }
+  },
+  URL_ONLY,
+);
+
+describe.each([...ALGORITHMS.map((algorithm) => ({ algorithm, window: '1h' })), { calendar: 'month' }])(
+  '%j',
+  (rule) => {
+    describe.each(['in the outage', 'after it', 'one in it and one after'])('settled %s', (when) => {
+      scenario(
+        'what two processes reserved in an outage is given back',
+        async (rig) => {
+          await rig.start();
+          const clock = testClock();
+          const options = {
+            ...rule,
+            limit: 100_000,
+            burst: /bucket/.test(rule.algorithm) ? 100_000 : undefined,
+            clock,
+          };
+          const limiters = [rig.limiter(options), rig.limiter({ ...options, redis: rig.server.client() })];
+          await Promise.all(limiters.map((limiter) => limiter.peek('a')));
+          rig.server.freeze();
+          await Promise.all(limiters.map((limiter) => limiter.peek('a')));
+          const reserved = [[], []];
+          for (const turn of [0, 1]) {
+            for (const [index, key] of KEYS.entries()) {
+              const which = (index + turn) % 2;
+              reserved[which].push(await limiters[which].consume(key, 40_000));
+            }
+            // A bucket would drain meanwhile.
+            if (!options.burst) clock.advance(7);
+          }
+          const settle = (decisions) => Promise.all(decisions.map((decision) => decision.settle(10)));
+          await settle(reserved.splice(0, { 'in the outage': 2, 'after it': 0 }[when] ?? 1).flat());
+          rig.server.thaw();
+          for (const limiter of limiters) await recovered(limiter);
+          await settle(reserved.flat());
+          for (const limiter of limiters) await limiter.close();
+          const witness = rig.witness(options);
+          const decisions = await Promise.all(KEYS.map((key) => witness.peek(key)));
+          expect(decisions.map(({ remaining }) => 100_000 - remaining)).toEqual(KEYS.map(() => 20));
+        },
+        URL_ONLY,
+      );
+    });
+  },
+);
+
+scenario(
+  'a refund of what was admitted in an outage reaches a window that another process opened',
+  async (rig) => {
+    await rig.startBehindProxy();
+    const options = { ...RULE, clock: testClock() };
+    const [limiter, witness] = [rig.limiter(options), rig.witness(options)];
+    await limiter.peek('a');
+    rig.proxy.blackHole();
+    const decision = await limiter.consume('a', 5);
+    options.clock.advance(1000);
+    await witness.consume('a', 2);
+    rig.proxy.heal();
+    rig.proxy.resetConnections();
+    expect((await recovered(limiter)).remaining).toBe(3);
+    await decision.settle(0);
+    expect((await witness.peek('a')).remaining).toBe(8);
+  },
+  URL_ONLY,
+);
+
+describe.each(['earned', 'manual'])('a short ban, %s in an outage', (kind) => {
+  scenario(
+    'leaves a longer one that the process had not heard of',
+    async (rig) => {
+      await rig.start();
+      const options = { limit: 1, window: '1s', ban: { after: 1, for: '2s' }, clock: testClock() };
+      const [limiter, operator] = [rig.limiter(options), rig.witness({ ...options, ban: { after: 1, for: '1h' } })];
+      await limiter.peek('a');
+      await (kind === 'earned' ? allowedInTurn(operator, 'ann', 2) : operator.ban('ann', '1h'));
+      rig.server.freeze();
+      await limiter.peek('a');
+      await (kind === 'earned' ? allowedInTurn(limiter, 'ann', 3) : limiter.ban('ann', '2s'));
+      expect(await limiter.peek('ann')).toMatchObject({ outcome: 'banned', degraded: true });
+      rig.server.thaw();
+      await recovered(limiter);
+      await limiter.close();
+      options.clock.advance(60_000);
+      expect(await operator.consume('ann')).toMatchObject({ outcome: 'banned', retryAfterMs: 3_540_000 });
+      expect(await operator.bans()).toMatchObject([{ key: 'ann', until: options.clock.now + 3_540_000 }]);
+    },
+    URL_ONLY,
+  );
+
+  scenario(
+    'is listed by other processes afterwards',
+    async (rig) => {
+      await rig.start();
+      const options = { limit: 1, window: '1m', ban: { after: 1, for: '1h' }, clock: testClock() };
+      const [limiter, operator] = [rig.limiter(options), rig.witness(options)];
+      await Promise.all([limiter.peek('a'), operator.bans()]);
+      rig.server.freeze();
+      await limiter.peek('a');
+      await (kind === 'earned' ? allowedInTurn(limiter, 'ann', 3) : limiter.ban('ann', '1h'));
+      rig.server.thaw();
+      await recovered(limiter);
+      await until(async () => (await operator.bans()).length > 0);
+      expect(await operator.bans()).toMatchObject([{ key: 'ann', manual: kind === 'manual' }]);
+    },
+    URL_ONLY,
+  );
+});
+
+scenario(
+  'a resetAll that fails in an outage forgets nothing',
+  async (rig) => {
+    await rig.start();
+    const limiter = rig.limiter(RULE);
+    await limiter.ready();
+    rig.server.freeze();
+    await limiter.consume('a', 4);
+    await expect(limiter.resetAll()).rejects.toMatchObject({ code: 'WEIR_STORE_UNAVAILABLE' });
+    rig.server.thaw();
+    expect((await recovered(limiter)).remaining).toBe(6);
+  },
+  URL_ONLY,
+);
+
+scenario(
+  'close() in an outage warns of the counts that it drops',
+  async (rig) => {
+    await rig.start();
+    const [limiter, unused] = [rig.limiter(RULE), rig.limiter({ ...RULE, name: 'unused' })];
+    await rig.server.kill();
+    await Promise.all(Array.from({ length: 137 }, (_, key) => limiter.consume(key)));
+    await unused.close();
+    expect(rig.warnings).toHaveLength(1);
+    await limiter.close();
+    expect(rig.warnings.slice(1)).toEqual([expect.stringMatching(/137/)]);
+  },
+  URL_ONLY,
+);
+
+scenario(
+  'a closed limiter is freed',
+  async (rig) => {
+    await rig.start();
+    const kept = await runFast(
+      1,
+      `require('node:v8').setFlagsFromString('--expose-gc');
+      const gc = require('node:vm').runInNewContext('gc');
+      const settings = { redis: '${rig.redis}', timeout: '10s' };
+      await createLimiter(settings).consume('a');
+      const use = async (options) => {
+        const key = (text) => text;
+        const clock = () => Date.now();
+        const limiter = createLimiter({ ...settings, ...options, key, clock });
+        for (const _ of [1, 2, 3]) await limiter.consume('a');
+        await limiter.close();
+        return [limiter, key, clock].map((part) => new WeakRef(part));
+      };
+      const parts = [];
+      for (const options of [{ limit: 1 }, { name: 'named' }, { concurrency: 1 }, { prefetch: true }, { syncEvery: '1s' }]) {
+        parts.push(...(await use(options)));
+      }
+      // The next poll is the last to look at them.
+      await sleep(1300);
+      gc();
+      console.log(JSON.stringify(parts.flatMap((part, index) => (part.deref() ? [index] : []))));`,
+    );
+    expect(kept).toEqual([]);
+  },
+  URL_ONLY,
+);

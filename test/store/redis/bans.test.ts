@@ -1,0 +1,99 @@
+import { admitted, onEveryStore } from '../../support/stores';
+
+const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+const RULE = { name: 'api', limit: 1, window: '1m' };
+const byKey = (bans) => bans.toSorted((a, b) => a.key.localeCompare(b.key));
+
+const CHANGES = {
+  limit: { limit: 50 },
+  window: { window: '1h' },
+  algorithm: { algorithm: 'sliding-log' },
+  "rule's name": { limit: undefined, window: undefined, rules: [{ name: 'renamed', limit: 1, window: '1m' }] },
+  'kind of rule': { limit: undefined, window: undefined, concurrency: 3 },
+};
+
+onEveryStore((kit, store) => {
+  test('a shorter ban does not replace a longer one, and a longer one does', async () => {
+    const limiter = kit.limiter(RULE);
+    await limiter.ban('ann', '1h');
+    await limiter.ban('ann', '1s');
+    kit.clock.advance(MINUTE);
+    expect(await limiter.consume('ann')).toMatchObject({ outcome: 'banned', retryAfterMs: HOUR - MINUTE });
+    expect(await limiter.bans()).toMatchObject([{ key: 'ann', until: kit.clock.now + HOUR - MINUTE }]);
+    await limiter.ban('ann', '1d');
+    expect(await limiter.consume('ann')).toMatchObject({ retryAfterMs: DAY });
+    await limiter.unban('ann');
+    await limiter.ban('ann', '1s');
+    expect(await limiter.consume('ann')).toMatchObject({ retryAfterMs: 1000 });
+  });
+
+  test('nor does a manual ban shorten an earned one', async () => {
+    const limiter = kit.limiter({ ...RULE, ban: { after: 1, for: '1h' } });
+    await admitted(limiter, 'ann', 2);
+    await limiter.ban('ann', '1s');
+    kit.clock.advance(MINUTE);
+    expect(await limiter.consume('ann')).toMatchObject({ outcome: 'banned', retryAfterMs: HOUR - MINUTE });
+    expect(await limiter.bans()).toMatchObject([{ key: 'ann', until: kit.clock.now + HOUR - MINUTE }]);
+  });
+
+  test('bans() lists the earned and the manual, until they end or are lifted', async () => {
+    const limiter = kit.limiter({ ...RULE, ban: { after: 1, for: '1h' } });
+    const neighbour = kit.limiter({ ...RULE, name: 'api2' });
+    const start = kit.clock.now;
+    await admitted(limiter, 'ann', 3);
+    await limiter.consume('innocent');
+    for (const key of ['bob', 'cy', 'dee']) await limiter.ban(key, '1d');
+    expect(byKey(await limiter.bans())).toMatchObject([
+      { key: 'ann', until: start + HOUR, manual: false },
+      ...['bob', 'cy', 'dee'].map((key) => ({ key, until: start + DAY, manual: true })),
+    ]);
+    expect(await neighbour.bans()).toEqual([]);
+    kit.clock.advance(HOUR);
+    await limiter.unban('bob');
+    await limiter.reset('cy');
+    expect(await limiter.bans()).toMatchObject([{ key: 'dee' }]);
+    await limiter.resetAll();
+    expect(await limiter.bans()).toEqual([]);
+    expect(await limiter.consume('dee')).toMatchObject({ allowed: true });
+  });
+
+  test('bans() lists a lockout under its rule', async () => {
+    const limiter = kit.limiter({ name: 'api', rules: [{ name: 'tries', limit: 1, window: '1m', lockout: '1h' }] });
+    await admitted(limiter, 'ann', 2);
+    expect(await limiter.bans()).toEqual([{ key: 'ann', until: kit.clock.now + HOUR, rule: 'tries', manual: false }]);
+  });
+
+  test.each(['é', 'x'.repeat(70), 'a:b}{c "d"', ['org', 7]])('a listed key lifts the ban on %j', async (key) => {
+    const limiter = kit.limiter(RULE);
+    await limiter.ban(key, '1h');
+    const [ban] = await limiter.bans();
+    await limiter.unban(ban.key);
+    expect(await limiter.consume(key)).toMatchObject({ allowed: true });
+    expect(await limiter.bans()).toEqual([]);
+  });
+
+  if (store === 'memory') return;
+
+  describe.each(Object.entries(CHANGES))('after a deploy that changes the %s', (_, change) => {
+    test('a manual ban holds, is listed, and can be lifted', async () => {
+      const before = kit.limiter(RULE);
+      await before.ban('ann', '30d');
+      await before.close();
+      const after = kit.limiter({ ...RULE, ...change });
+      expect(await after.consume('ann')).toMatchObject({ outcome: 'banned', retryAfterMs: 30 * DAY });
+      expect(await after.bans()).toMatchObject([{ key: 'ann', manual: true }]);
+      await after.unban('ann');
+      expect(await after.consume('ann')).toMatchObject({ allowed: true });
+    });
+
+    test('an earned ban holds', async () => {
+      const ban = { after: 1, for: '30d' };
+      const before = kit.limiter({ ...RULE, ban });
+      await admitted(before, 'ann', 2);
+      await before.close();
+      const after = kit.limiter({ ...RULE, ...change, ban });
+      expect(await after.consume('ann')).toMatchObject({ outcome: 'banned', retryAfterMs: 30 * DAY });
+      expect(await after.bans()).toMatchObject([{ key: 'ann', manual: false }]);
+    });
+  });
+});

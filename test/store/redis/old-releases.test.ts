@@ -1,0 +1,108 @@
+import { weir } from '../../cli/run';
+import { useLimiters, useRedis } from '../../support/stores';
+import { until } from '../../support/until';
+
+// What release 1.0.0 left on Redis after each list of calls, and what it then answered. Never change a sample.
+const SAMPLES = require('./stored-by-1.0.0.json');
+
+const server = useRedis();
+const kit = useLimiters(() => ({ redis: server.url, timeout: '10s', prefix: 'weir', name: 'api' }));
+
+beforeEach(() => server.admin.flushall());
+
+function limiterFor({ options, http }) {
+  const whole = options.plans ? { ...options, plan: () => 'free' } : options;
+  return http ? kit.middleware(whole).limiter : kit.limiter(whole);
+}
+
+async function restore({ states, settings, overrides, calls }) {
+  for (const [key, hex] of Object.entries(states)) await server.admin.set(key, Buffer.from(hex, 'hex'), 'EX', 3600);
+  await server.admin.set('weir:api:settings', settings, 'EX', 3600);
+  if (overrides) await server.admin.hset('weir:api:overrides', overrides);
+  for (const [method, milliseconds] of calls) if (method === 'wait') kit.clock.advance(milliseconds);
+}
+
+const sample = (title) => SAMPLES.find((each) => each.title === title);
+
+describe.each(SAMPLES)('$title', (stored) => {
+  test('opens whole', async () => {
+    await restore(stored);
+    const limiter = limiterFor(stored);
+    for (const [key, answer] of stored.answers) expect(await limiter.peek(key)).toMatchObject(answer);
+    const bans = (await limiter.bans()).map(({ key, until: end }) => [key, end - kit.clock.now]);
+    expect(Object.fromEntries(bans)).toEqual(stored.bans ?? {});
+  });
+
+  test('is still written as 1.0.0 reads it', async () => {
+    const limiter = limiterFor(stored);
+    for (const [method, ...args] of stored.calls) {
+      if (method === 'wait') kit.clock.advance(args[0]);
+      else await limiter[method](...args);
+    }
+    for (const [key, hex] of Object.entries(stored.states)) {
+      expect([key, (await server.admin.getBuffer(key))?.toString('hex')]).toEqual([key, hex]);
+    }
+    if (stored.overrides) {
+      const { version, ...fields } = stored.overrides;
+      expect(await server.admin.hgetall('weir:api:overrides')).toMatchObject({
+        ...fields,
+        version: expect.any(String),
+      });
+    }
+    const settings = await until(() => server.admin.get('weir:api:settings'));
+    expect(JSON.parse(settings)).toMatchObject(JSON.parse(stored.settings));
+    for (const key of await server.admin.keys('*')) expect([key, await server.admin.pttl(key)]).not.toEqual([key, -1]);
+  });
+});
+
+test('the command reads the settings and overrides of 1.0.0', async () => {
+  await restore(sample('overrides'));
+  const { stdout } = await weir(['inspect', 'api', 'cy', '--json', '--redis', server.url]);
+  expect(JSON.parse(stdout).rules).toMatchObject([
+    { name: 'burst', limit: 7 },
+    { name: 'daily', limit: 100 },
+  ]);
+});
+
+test.each(['a manual ban', 'strikes and an earned ban'])('unban lifts what 1.0.0 stored for %s', async (title) => {
+  await restore(sample(title));
+  const limiter = limiterFor(sample(title));
+  await limiter.bans();
+  await limiter.unban('ann');
+  expect((await limiter.peek('ann')).outcome).not.toBe('banned');
+  expect((await limiter.bans()).map(({ key }) => key)).not.toContain('ann');
+});
+
+test('once it has been listed, a ban from 1.0.0 outlives a change of rules', async () => {
+  await restore(sample('a manual ban'));
+  await limiterFor(sample('a manual ban')).bans();
+  const [[key, { retryAfterMs }]] = sample('a manual ban').answers;
+  expect(await kit.limiter({ window: '5m' }).consume(key)).toMatchObject({ outcome: 'banned', retryAfterMs });
+});
+
+test('counts, overrides and bans work under the ACL that 1.0.0 asked for', async () => {
+  const commands =
+    '+evalsha +eval +time +get +mget +set +del +ttl +pttl +pexpire +getrange +setrange +strlen +hget +hvals +hset +hdel +type +expire +scan';
+  await server.admin.call('ACL', 'SETUSER', 'old', 'on', '>secret', '~weir:*', ...commands.split(' '));
+  const redis = server.url.replace('//', '//old:secret@');
+  const before = kit.limiter({ redis });
+  await before.override({ limit: 3 });
+  await before.ban('ann', '1h');
+  await before.close();
+  const after = kit.limiter({ redis, window: '5m' });
+  expect(await after.consume('bob')).toMatchObject({ remaining: 2, degraded: false });
+  expect(await after.consume('ann')).toMatchObject({ outcome: 'banned' });
+  expect(kit.warnings).toEqual([]);
+});
+
+test('an override that 1.0.0 sets during a rolling deploy is seen, though a change of ours follows it', async () => {
+  const { options, overrides } = sample('overrides');
+  const [limiter, other] = [kit.limiter(options), kit.limiter({ ...options, redis: server.client() })];
+  await other.override({ key: 'dee', limit: 1 });
+  await until(async () => (await limiter.peek('dee')).limit === 1);
+  await server.admin.hset('weir:api:overrides', overrides);
+  await other.override({ key: 'dee', limit: 2 });
+  for (const each of [limiter, other]) {
+    await until(async () => (await each.peek('dee')).limit === 2 && (await each.peek('ann')).limit === 50);
+  }
+});
