@@ -2,20 +2,12 @@ import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createLimiter, type Limiter, type LimiterOptions, rateLimiter } from 'express-weir';
 import { createContender, type Setup } from './contenders';
+import { bytesInUse } from './heap';
 import { addressOf, drive } from './load';
 import { expose } from './remote';
 
 /** What is measured stays reachable from here. */
 const kept: unknown[] = [];
-
-async function bytesInUse(): Promise<number> {
-  for (let pass = 0; pass < 3; pass++) {
-    global.gc?.();
-    await sleep(20);
-  }
-  const { heapUsed, arrayBuffers } = process.memoryUsage();
-  return heapUsed + arrayBuffers;
-}
 
 async function growth(work: () => unknown): Promise<number> {
   const before = await bytesInUse();
