@@ -89,7 +89,7 @@ test.each([
   [{ algorithm: 'sliding-log' }, 'could pass the limit'],
   [{ concurrency: 5 }, 'could pass the limit'],
   [{ limit: () => 5 }, 'cannot be a function'],
-  [{ ban: { after: 1, for: 1 } }, 'towards a ban'],
+  [{ ban: { after: 1, for: 1 } }, 'towards a `ban`'],
   [{ rules: [{}, { window: 1, shadow: true }] }, 'in shadow'],
   [{ rules: [{}, { window: 1, key: () => 'all' }] }, 'the same `key`'],
 ])('it is refused with %j', (options, words) => {
