@@ -56,6 +56,9 @@ export class KnownRefusals {
       if (checks[i].counter !== refusal.checks[i].counter || !isEnough(checks[i], states[i], now)) return undefined;
     }
     runStep('peek', checks, states, now);
+    // Redis must hear of the refusal that starts a lockout.
+    if (checks.some(({ lockout }, i) => lockout && states[i].waitMs === 0 && states[i - 1].waitMs > 0))
+      return undefined;
     const result = { now, states, fallback: undefined };
     return isRefused(operation, result) ? result : undefined;
   }
