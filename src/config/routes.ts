@@ -94,16 +94,14 @@ export class RouteTable<T> {
    */
   match(method: string, url: string): (T | undefined)[] {
     const path = pathOf(url);
-    if (!DOUBTFUL.test(path)) return [this.find(method, path.split('/').slice(1))];
+    if (!DOUBTFUL.test(path)) return this.findAtEnd(method, path.split('/').slice(1));
     const found = new Set<T | undefined>();
     // A URL parser takes %2e for a dot, and decodes nothing else.
     for (const spelling of new Set([path, path.replaceAll('%2e', '.'), decoded(path)])) {
       const segments = spelling.split('/').slice(1);
       const filled = segments.filter((segment, index) => segment !== '' || index === segments.length - 1);
-      found
-        .add(this.find(method, segments))
-        .add(this.find(method, filled))
-        .add(this.find(method, withoutDots(filled)));
+      for (const reading of [segments, filled, withoutDots(filled)])
+        for (const entry of this.findAtEnd(method, reading)) found.add(entry);
       // Express 4 drops one slash where a router is mounted and keeps the others, so a wider entry may be the one.
       if (filled.length < segments.length) this.search(this.root, method, filled, 0, (entry) => !found.add(entry));
     }
@@ -120,6 +118,14 @@ export class RouteTable<T> {
   /** The most specific entry for a path that is already in lower-case segments. */
   find(method: string, segments: string[]): T | undefined {
     return this.search(this.root, method, segments, 0, () => true);
+  }
+
+  /** Express 4 gives `/files/` to `/files/*`. Express 5 drops the slash, and gives it to a route such as `/:page`. */
+  private findAtEnd(method: string, segments: string[]): (T | undefined)[] {
+    const entry = this.find(method, segments);
+    if (segments.at(-1) !== '') return [entry];
+    const withoutSlash = this.find(method, segments.slice(0, -1));
+    return withoutSlash === undefined || withoutSlash === entry ? [entry] : [entry, withoutSlash];
   }
 
   /** Visits the entries that match, the most specific first, and returns the first that `isWanted`. */
