@@ -52,7 +52,7 @@ export class Policy {
   /** The rules for a request, or undefined if it is exempt. `plan` is used in place of the `plan` function. */
   rulesFor(subject: Subject, plan?: string): Maybe<RuleSet | undefined> {
     const method = this.methodRules(subject.method);
-    const route = this.routes ? this.routeFor(subject) : NO_ROUTE;
+    const route = this.routes && !subject.ignoresRoutes ? this.routeFor(subject) : NO_ROUTE;
     if (!method || route.rules === false) return undefined;
     const choosePlan = this.settings.plan;
     if (!choosePlan && plan === undefined) return this.rulesUnder(undefined, method, route, subject);

@@ -23,6 +23,8 @@ export interface Subject {
   readonly method: string;
   /** Below the mount point, as it came. */
   readonly url: string;
+  /** It is to be taken as matching no entry of `routes`. */
+  readonly ignoresRoutes?: boolean;
   /** Paths that the server behind a gateway may take `url` for. The routes of all of them apply. */
   readonly otherPaths?: string[];
 }
@@ -81,7 +83,6 @@ export class RuleSet {
   /** Calls the rules' functions, each once, to work out the limits, costs and anchors of one request. */
   checks(request: unknown, cost?: Cost): Maybe<RuleCheck[]> {
     const { rules } = this;
-    if (typeof cost === 'object') this.refuseUnknownNames(cost);
     const limits = rules.map((rule) => rule.limit);
     const costs = rules.map((rule) => this.costOf(rule, cost));
     const anchors = rules.map((rule) => rule.anchor);
@@ -110,18 +111,27 @@ export class RuleSet {
     return rule.hasOwnCost ? rule.cost : (this.routeCost ?? rule.cost);
   }
 
-  private refuseUnknownNames(costs: Readonly<Record<string, number>>): void {
-    const names = this.rules.filter((rule) => !rule.hidden).map((rule) => rule.name);
-    const unknown = Object.keys(costs).find((name) => !names.includes(name));
-    if (unknown !== undefined && names.length > 0) throw noSuchRule(unknown, names);
-  }
-
   /** The operation of only those rules that found a client. */
   private operationWithout(clients: string[], request: unknown, cost: Cost | undefined): Maybe<Operation> {
     const rules = this.rules.filter((_, index) => clients[index] !== '');
     const checks = new RuleSet(rules, this.clock, this.plan, this.routeCost).checks(request, cost);
     return after(checks, (known) => ({ step: 'consume', checks: known, clients: clients.filter(Boolean) }));
   }
+}
+
+export function namesOf(rules: Rule[]): string[] {
+  return rules.filter((rule) => !rule.hidden).map((rule) => rule.name);
+}
+
+/**
+ * Throws if `costs` names a rule that neither `applies` to the request nor is `written` in the options. So one call
+ * serves every plan and route, though some lack a rule. A request that no rule counts takes any name.
+ */
+export function checkCostNames(costs: object, applies: Rule[], written: Rule[]): void {
+  const names = namesOf(applies);
+  const isUnknown = (name: string): boolean => !names.includes(name) && !namesOf(written).includes(name);
+  const unknown = names.length > 0 ? Object.keys(costs).find(isUnknown) : undefined;
+  if (unknown !== undefined) throw noSuchRule(unknown, [...names, ...namesOf(written)]);
 }
 
 export function noSuchRule(name: string, known: string[]): WeirError {

@@ -147,13 +147,11 @@ export class Gate {
     const { isLogin } = this.settings;
     const typed = new OperatorClients(limiter.policy, this.addresses, isLogin ? foldName : String);
     return {
-      operation: (given, cost, { plan, method }) => {
+      operation: (given, cost, { plan, method, ignoresRoutes }) => {
         const exchange = exchangeOf(given);
         if (!exchange) return undefined;
-        const subject =
-          method === undefined
-            ? exchange
-            : { request: exchange.request, url: exchange.url, method: method.toUpperCase() };
+        const { request, url } = exchange;
+        const subject = { request, url, ignoresRoutes, method: method?.toUpperCase() ?? exchange.method };
         const operation = limiter.operationFor(subject, (setting) => this.findClient(setting, exchange), cost, plan);
         return after(operation, (known) => known ?? NO_OPERATION);
       },

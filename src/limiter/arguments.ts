@@ -1,12 +1,17 @@
 import * as v from 'valibot';
 import { show } from '../base';
-import { type Cost, is, optionsObject, plainObject, validateArgument } from '../config';
+import { type Cost, is, optionsObject, validateArgument } from '../config';
 import { EVENTS } from './events';
 
 // What the limiter's methods take.
 
-const costsByRule = v.pipe(plainObject, v.record(v.string(), is.count));
-const cost = v.lazy((value) => (v.is(plainObject, value) ? costsByRule : is.count));
+/** A promise or a Map has no entries of its own, and must not pass for costs that name no rule. */
+const isRecord = (value: unknown): value is object => Object.prototype.toString.call(value) === '[object Object]';
+
+// Not `v.record`, which silently drops names such as `constructor`.
+const cost = v.lazy((value) =>
+  isRecord(value) ? v.object(Object.fromEntries(Object.keys(value).map((name) => [name, is.count]))) : is.count,
+);
 const maxWait = v.optional(
   v.lazy((value) => (value === Infinity ? v.literal(Infinity) : is.wait)),
   Infinity,

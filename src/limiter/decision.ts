@@ -1,6 +1,6 @@
 import { SLOT_RETRY_MS, type State } from '../algorithms';
-import { noSuchRule, type Operation, type RuleCheck, type Subject } from '../config';
-import { admissionTime, type Result } from '../store';
+import { checkCostNames, type Operation, type Policy, type RuleCheck, type Subject } from '../config';
+import type { Result } from '../store';
 import { readCost } from './arguments';
 import type { Lease } from './leases';
 import { type Keeper, measuresCost, Reservation, settledCosts } from './reservation';
@@ -14,6 +14,7 @@ const UNLIMITED: RuleStatus = { name: '', limit: Infinity, remaining: Infinity, 
 export interface Issuer extends Keeper {
   readonly name: string;
   readonly shadow: boolean;
+  readonly policy: Policy;
 }
 
 /** What the rest of the package knows of a decision. It stays out of a user's logs and JSON. */
@@ -177,8 +178,7 @@ export class InternalDecision implements Decision {
     const details = this.#details;
     const { issuer, operation, result, isCharged, resetsSeen } = details;
     if (!isCharged || details.reservation) return details.reservation;
-    const chargeTimes = result.states.map((state) => (state.waitMs > 0 ? undefined : admissionTime(state, result.now)));
-    details.reservation = new Reservation(issuer, operation, chargeTimes, resetsSeen);
+    details.reservation = new Reservation(issuer, operation, result, resetsSeen);
     return details.reservation;
   }
 
@@ -187,7 +187,7 @@ export class InternalDecision implements Decision {
     // Not async: a bad cost must throw where the handler can see it, even if nobody awaits the result.
     return (given) => {
       const cost = readCost(given);
-      const settled = typeof cost === 'number' ? this.measuring() : this.having(Object.keys(cost));
+      const settled = typeof cost === 'number' ? this.measuring() : this.having(cost);
       const costs = settled.map((decision) => settledCosts(decision.#details.operation.checks, cost));
       return (async () =>
         void (await Promise.all(settled.map((decision, i) => decision.reservation?.settle(costs[i])))))();
@@ -242,10 +242,13 @@ export class InternalDecision implements Decision {
     return enforced < 0 ? measuring : measuring.slice(0, enforced + 1);
   }
 
-  private having(ruleNames: string[]): InternalDecision[] {
-    const known = this.chain().flatMap(({ rules }) => rules.map((rule) => rule.name));
-    const unknown = ruleNames.find((name) => !known.includes(name));
-    if (unknown !== undefined && known.length > 0) throw noSuchRule(unknown, known);
-    return this.chain();
+  private having(costs: object): InternalDecision[] {
+    const chain = this.chain();
+    checkCostNames(
+      costs,
+      chain.flatMap(({ details }) => details.operation.checks.map((check) => check.rule)),
+      chain.flatMap(({ details }) => details.issuer.policy.rules),
+    );
+    return chain;
   }
 }

@@ -1,6 +1,7 @@
 import { show, WeirError } from '../base';
 import {
   type Cost,
+  checkCostNames,
   fromPublishedJson,
   type MethodRules,
   NO_ROUTE,
@@ -158,6 +159,7 @@ export async function operationsFor(
       unknown ??= unknownLimit(`the limit of ${show(fitting[lacking].rule.name)}`);
       continue;
     }
+    if (typeof cost === 'object') checkCostNames(cost, all, policy.rules);
     const checks = await new RuleSet(rules as Rule[], clock).checks(undefined, cost);
     for (let reading = 0; fitting.some(({ ids }) => reading < ids.length); reading++)
       operations.push({ step: 'consume', checks, clients: fitting.map(({ ids }) => ids[reading] ?? ids[0]) });

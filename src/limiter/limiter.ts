@@ -5,6 +5,7 @@ import {
   type Awaitable,
   type ClientFinder,
   type Cost,
+  checkCostNames,
   type Duration,
   is,
   type KeySchema,
@@ -126,6 +127,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     plan?: string,
   ): Maybe<Operation | undefined> {
     return after(this.policy.rulesFor(subject, plan), (set) => {
+      if (set && typeof cost === 'object') checkCostNames(cost, set.rules, this.policy.rules);
       const operation = set?.operation(subject, find, cost);
       if (!operation || !(this.notesLimits || this.policy.rulesFunction) || plan !== undefined) return operation;
       return after(operation, (known) => this.noteLimits(known, set as RuleSet, subject));
@@ -174,7 +176,9 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
 
   async peek(key: unknown, given: api.Scope = NO_SCOPE): Promise<api.Decision> {
     const scope = validateArgument(schemas.scopeOptions, given, 'scope');
-    const own = await this.clients.operation(key, 1, scope);
+    let own = await this.clients.operation(key, 1, scope);
+    // A usage endpoint is often exempt itself, and is there to show the quotas of the other routes.
+    if (own?.checks.length === 0) own = await this.clients.operation(key, 1, { ...scope, ignoresRoutes: true });
     const operations = own ? [own] : await operationsFor(this, key as api.ClientKey, 1, scope);
     const decisions = await Promise.all(operations.map((operation) => this.decide({ ...operation, step: 'peek' })));
     // Refused before allowed, and used before untouched.
@@ -365,6 +369,8 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
   }
 
   private watchAlerts(operation: Operation, result: Result): Maybe<unknown> {
+    // With no listener here, an alert is left for a process that has one.
+    if (!this.events.has('threshold')) return undefined;
     if (!operation.checks.some(({ rule }) => rule.alerts || rule.hidden === 'alert')) return undefined;
     this.alerts ??= new Alerts(this.name, this.storage.store, (threshold) => this.events.emit('threshold', threshold));
     return this.alerts.watch(operation, result);

@@ -1,10 +1,11 @@
 import { after, type Maybe, show, WeirError } from '../base';
-import { type Cost, hasFixedCost, type Operation, type Rule, type RuleCheck } from '../config';
-import { amendmentOf, type Result } from '../store';
+import { type Cost, checkOf, hasFixedCost, type Operation, type Rule, type RuleCheck } from '../config';
+import { admissionTime, amendmentOf, type Clock, type Result } from '../store';
 import type { Resets } from './resets';
 
 /** The limiter, as a reservation needs it. */
 export interface Keeper {
+  readonly clock: Clock;
   readonly resets: Resets;
   /** Runs a step other than `consume` and `peek`, and tells those who wait for the quota of `waitingFor`. */
   amend(operation: Operation, waitingFor?: Operation): Maybe<Result>;
@@ -40,13 +41,17 @@ export function settledCosts(checks: RuleCheck[], cost: Cost): (number | undefin
 
 /** What one admitted request was charged, for as long as that can still be put right. */
 export class Reservation {
+  /** When each check was charged. Undefined if it was not, or has since been settled or given back. */
+  private readonly open: (number | undefined)[];
+
   constructor(
     private readonly keeper: Keeper,
     private readonly operation: Operation,
-    /** When each check was charged. Undefined if it was not, or has since been settled or given back. */
-    private readonly open: (number | undefined)[],
+    private readonly result: Result,
     private readonly resetsSeen: number,
-  ) {}
+  ) {
+    this.open = result.states.map((state) => (state.waitMs > 0 ? undefined : admissionTime(state, result.now)));
+  }
 
   /** Gives back all that has not been settled. */
   cancel(): Maybe<unknown> {
@@ -62,9 +67,15 @@ export class Reservation {
       if (cost === undefined || chargedAt === undefined) continue;
       this.open[index] = undefined;
       const isRefund = cost < check.cost;
-      if (cost === check.cost || (isRefund && keeper.resets.since(this.resetsSeen, check.counter, client))) continue;
+      if (cost === check.cost || (isRefund && this.isForgotten(index))) continue;
       const correction = isRefund ? refund : charge;
-      correction.checks.push(amendmentOf(check, Math.abs(cost - check.cost), isRefund ? chargedAt : undefined));
+      // More is charged now, which may be periods later.
+      const { rule, limit, anchor } = check;
+      correction.checks.push(
+        isRefund
+          ? amendmentOf(check, check.cost - cost, chargedAt)
+          : checkOf(rule, limit, cost - check.cost, rule.periods ? keeper.clock() : 0, anchor),
+      );
       correction.clients.push(client);
     }
     const refunded = refund.checks.length > 0 && keeper.amend(refund, operation);
@@ -84,5 +95,14 @@ export class Reservation {
       keeper.amend({ step, checks: indexes.map((i) => checks[i]), clients: indexes.map((i) => clients[i]) }, operation);
     const lifted = run('unban', lockouts);
     return after(run('reset', [...cleared, ...lockouts]), () => lifted);
+  }
+
+  /** Whether a charge is gone in a way that the store cannot tell, so that its refund would come off later usage. */
+  private isForgotten(index: number): boolean {
+    const { keeper, operation, result } = this;
+    const check = operation.checks[index];
+    if (keeper.resets.since(this.resetsSeen, check.counter, operation.clients[index])) return true;
+    // After a change of anchor, the next period can have a start from before this charge.
+    return check.anchor !== undefined && keeper.clock() >= check.algorithm.clearAt(result.states[index], check);
   }
 }

@@ -1,5 +1,5 @@
 import { show, WeirError } from '../base';
-import { bareCheckOf, noSuchRule, type Operation, type Rule, withLockouts } from '../config';
+import { bareCheckOf, namesOf, noSuchRule, type Operation, type Rule, withLockouts } from '../config';
 import { lastReturnedRules } from './last-seen';
 import type { Parts } from './parts';
 import type { ClientKey } from './types';
@@ -25,10 +25,7 @@ export function rulesNamed({ policy }: Parts, rules: Rule[], name: string | unde
   const named = rules.filter((rule) => rule.name === name && (!rule.hidden || rule.hidden === 'lockout'));
   // A `rules` function may yet return a rule of any name.
   if (named.length > 0 || policy.rulesFunction) return named;
-  throw noSuchRule(
-    name,
-    rules.filter((rule) => !rule.hidden).map((rule) => rule.name),
-  );
+  throw noSuchRule(name, namesOf(rules));
 }
 
 /** An operation for each state that the client may have under the rules. */
