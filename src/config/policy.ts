@@ -69,8 +69,10 @@ export class Policy {
 
   /** The entry of `routes` for a request. Where its path could mean several, they are joined into one. */
   routeFor({ method, url, otherPaths }: Subject): Route {
-    const routes = this.routes?.matchAll(method, url, otherPaths).map((route) => route ?? NO_ROUTE) ?? [NO_ROUTE];
-    const limited = routes.length === 1 ? routes : routes.filter((route) => route.rules !== false);
+    const matches = this.routes?.matchAll(method, url, otherPaths) ?? [];
+    if (matches.length <= 1) return matches[0] ?? NO_ROUTE;
+    const routes = matches.map((route) => route ?? NO_ROUTE);
+    const limited = routes.filter((route) => route.rules !== false);
     if (limited.length <= 1) return limited[0] ?? routes[0];
     const costs = limited.map((route) => route.cost ?? this.book.inherited.cost ?? 1);
     const highestCost: UserFunction = (request) => {

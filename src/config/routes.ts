@@ -10,13 +10,28 @@ export interface RoutePattern {
 }
 
 interface Node<T> {
-  /** By segment, `:` and `*` included. */
-  children: Map<string, Node<T>>;
+  /** By segment, for those that are text. */
+  texts: Map<string, Node<T>> | undefined;
+  ':': Node<T> | undefined;
+  '*': Node<T> | undefined;
   /** By method, or `''` for any. */
   entries: Map<string, T>;
 }
 
-const newNode = <T>(): Node<T> => ({ children: new Map(), entries: new Map() });
+const newNode = <T>(): Node<T> => ({ texts: undefined, ':': undefined, '*': undefined, entries: new Map() });
+
+function childOf<T>(node: Node<T>, segment: string): Node<T> {
+  if (segment === ':' || segment === '*') {
+    node[segment] ??= newNode();
+    return node[segment];
+  }
+  node.texts ??= new Map();
+  const child = node.texts.get(segment) ?? newNode();
+  node.texts.set(segment, child);
+  return child;
+}
+
+const isAny = (): boolean => true;
 
 /** Doubled slashes, escapes and dot segments: frameworks do not agree on what these mean. */
 const DOUBTFUL = /\/\/|%|\/\.\.?(?:\/|$)/;
@@ -52,6 +67,17 @@ function pathOf(url: string): string {
   }
 }
 
+/** What follows each slash. It takes half the time of `split`. */
+function segmentsOf(path: string): string[] {
+  const segments: string[] = [];
+  for (let slash = path.indexOf('/'); slash >= 0; ) {
+    const start = slash + 1;
+    slash = path.indexOf('/', start);
+    segments.push(slash < 0 ? path.slice(start) : path.slice(start, slash));
+  }
+  return segments;
+}
+
 /** The path as a framework that decodes it would match it: `/%75sers` is `/users`. */
 function decoded(path: string): string {
   return path.replace(/%[2-7][\da-f]/g, (code) => {
@@ -80,12 +106,7 @@ export class RouteTable<T> {
     const twin = this.names.get(routeText(pattern));
     if (twin !== undefined) throw conflict(`the routes ${show(twin)} and ${show(name)} mean the same. Remove one.`);
     this.names.set(routeText(pattern), name);
-    let node = this.root;
-    for (const segment of pattern.segments) {
-      if (!node.children.has(segment)) node.children.set(segment, newNode());
-      node = node.children.get(segment) as Node<T>;
-    }
-    node.entries.set(pattern.method, entry);
+    pattern.segments.reduce(childOf, this.root).entries.set(pattern.method, entry);
   }
 
   /**
@@ -94,11 +115,11 @@ export class RouteTable<T> {
    */
   match(method: string, url: string): (T | undefined)[] {
     const path = pathOf(url);
-    if (!DOUBTFUL.test(path)) return this.findAtEnd(method, path.split('/').slice(1));
+    if (!DOUBTFUL.test(path)) return this.findAtEnd(method, segmentsOf(path));
     const found = new Set<T | undefined>();
     // A URL parser takes %2e for a dot, and decodes nothing else.
     for (const spelling of new Set([path, path.replaceAll('%2e', '.'), decoded(path)])) {
-      const segments = spelling.split('/').slice(1);
+      const segments = segmentsOf(spelling);
       const filled = segments.filter((segment, index) => segment !== '' || index === segments.length - 1);
       for (const reading of [segments, filled, withoutDots(filled)])
         for (const entry of this.findAtEnd(method, reading)) found.add(entry);
@@ -117,7 +138,7 @@ export class RouteTable<T> {
 
   /** The most specific entry for a path that is already in lower-case segments. */
   find(method: string, segments: string[]): T | undefined {
-    return this.search(this.root, method, segments, 0, () => true);
+    return this.search(this.root, method, segments, 0, isAny);
   }
 
   /** Express 4 gives `/files/` to `/files/*`. Express 5 drops the slash, and gives it to a route such as `/:page`. */
@@ -141,12 +162,10 @@ export class RouteTable<T> {
     const isTrailingSlash = segment === '' && depth === segments.length - 1;
     const own = segment === undefined || isTrailingSlash ? entryOf(node, method, isWanted) : undefined;
     if (own !== undefined || segment === undefined) return own;
-    const { children } = node;
-    const isText = segment !== ':' && segment !== '*';
     return (
-      (isText ? this.search(children.get(segment), method, segments, depth + 1, isWanted) : undefined) ??
-      (segment === '' ? undefined : this.search(children.get(':'), method, segments, depth + 1, isWanted)) ??
-      entryOf(children.get('*'), method, isWanted)
+      this.search(node.texts?.get(segment), method, segments, depth + 1, isWanted) ??
+      (segment === '' ? undefined : this.search(node[':'], method, segments, depth + 1, isWanted)) ??
+      entryOf(node['*'], method, isWanted)
     );
   }
 }

@@ -9,6 +9,8 @@ import * as is from './values';
 
 /** How many different rules are remembered. Rules that differ only in `limit`, `cost` or `anchor` are one. */
 const MOST_REMEMBERED = 1000;
+/** The kinds of one name are compared in turn, so there must be few. */
+const MOST_OF_A_NAME = 100;
 const VARYING = new Set(['limit', 'concurrency', 'burst', 'cost', 'anchor', 'key']);
 const burst = is.between(1, is.MAX_COUNT);
 
@@ -18,20 +20,47 @@ function invalid(problem: string): WeirError {
   return new WeirError('WEIR_INVALID_RESULT', `the \`rules\` function returned ${problem}`);
 }
 
-/** Text that two rules share if they pass or fail the same checks, and count in the same way. */
-function signatureOf(given: Given, scope: string): string {
-  let signature = scope;
+/** Rules that pass or fail the same checks, and count in the same way. */
+interface Kind {
+  /** The options of the first such rule, each with its value or, if that may vary, with its type. */
+  options: [option: string, varies: boolean, value: unknown][];
+  rule: Rule;
+}
+
+function optionsOf(given: Given): Kind['options'] {
+  const options: Kind['options'] = [];
   for (const option in given) {
-    const value = given[option];
-    const kind = value === null ? 'null' : typeof value;
-    signature += VARYING.has(option) ? `\0${option}:${kind}` : `\0${option}:${kind}:${String(value)}`;
+    const [varies, value] = [VARYING.has(option), given[option]];
+    // A list is copied, since the app may change its own.
+    options.push([option, varies, varies ? typeof value : Array.isArray(value) ? [...value] : value]);
   }
-  return signature;
+  return options;
+}
+
+function isSameList(one: unknown, other: unknown): boolean {
+  return (
+    Array.isArray(one) &&
+    Array.isArray(other) &&
+    one.length === other.length &&
+    one.every((item, i) => item === other[i])
+  );
+}
+
+function isOfKind(given: Given, { options }: Kind): boolean {
+  let count = 0;
+  for (const option in given) {
+    const known = options[count++];
+    if (known?.[0] !== option) return false;
+    const value = known[1] ? typeof given[option] : given[option];
+    if (value !== known[2] && !isSameList(value, known[2])) return false;
+  }
+  return count === options.length;
 }
 
 /** Reads what a `rules` function returns. Each kind of rule is checked in full once, and after that only its numbers. */
 export class RulesFunction {
-  private readonly remembered: BoundedMap<string, Rule> = boundedMap(MOST_REMEMBERED);
+  /** By name, the latest first. */
+  private readonly remembered: BoundedMap<string, Kind[]> = boundedMap(MOST_REMEMBERED);
   private readonly schema: v.GenericSchema<unknown, RuleSettings>;
   /** How many kinds of rule it has read so far. */
   kindsRead = 0;
@@ -46,7 +75,7 @@ export class RulesFunction {
 
   /** The rules that it has returned lately, the latest first. Their limits are those of whichever client came first. */
   known(): Rule[] {
-    return [...this.remembered.values()];
+    return [...this.remembered.values()].flat().map(({ rule }) => rule);
   }
 
   rulesFor(request: unknown, scope: string): Maybe<Rule[]> {
@@ -59,8 +88,10 @@ export class RulesFunction {
 
   /** One rule, as the function returned it. */
   read(given: Given, scope: string, index: number): Rule {
-    const signature = typeof given === 'object' && given !== null ? signatureOf(given, scope) : '';
-    const rule = this.remembered.get(signature) ?? this.remember(signature, given, scope, index);
+    const kinds = this.remembered.get(given?.name as string) ?? [];
+    const rule =
+      kinds.find((kind) => kind.rule.scope === scope && isOfKind(given, kind))?.rule ??
+      this.remember(kinds, given, scope, index);
     const check = <T>(option: string, schema: v.GenericSchema<unknown, T>): T =>
       validate(schema, given[option], `rules()[${index}].${option}`, 'WEIR_INVALID_RESULT');
     const amount = (option: string): number | is.UserFunction =>
@@ -77,7 +108,7 @@ export class RulesFunction {
     };
   }
 
-  private remember(signature: string, given: Given, scope: string, index: number): Rule {
+  private remember(others: Kind[], given: Given, scope: string, index: number): Rule {
     const path = `rules()[${index}]`;
     const settings = validate(this.schema, given, path, 'WEIR_INVALID_RESULT');
     const problems = ruleConflicts(settings, this.inherited.algorithm, `${path}.`);
@@ -89,7 +120,8 @@ export class RulesFunction {
 
     const [resolved] = resolveRules([settings], this.inherited, scope);
     const rule = { ...resolved, returned: { ...settings, cost: undefined, anchor: undefined, burst: undefined } };
-    this.remembered.set(signature, rule);
+    const kinds = [{ options: optionsOf(given), rule }, ...others].slice(0, MOST_OF_A_NAME);
+    this.remembered.set(given.name as string, kinds, { size: kinds.length });
     this.kindsRead++;
     return rule;
   }

@@ -21,12 +21,17 @@ import type { ClientKey, Scope } from './types';
 // they last gave. The notes' fields are part of the stored format: see docs/format.md before changing them.
 
 const LEAST_KEPT_MS = 3_600_000;
+const DIGESTS = 2 ** 46;
 
 const isComputed = ({ limit, anchor, returned }: Rule): boolean =>
   returned !== undefined || typeof limit === 'function' || typeof anchor === 'function';
 
 function mixIn(digest: number, value: string | number | undefined): number {
-  if (typeof value !== 'string') return (digest * 31 + (value ?? 0)) % 2 ** 46;
+  if (typeof value !== 'string') {
+    // The remainder, which `%` is slow to find for numbers this large.
+    const sum = digest * 31 + (value ?? 0);
+    return sum - Math.floor(sum / DIGESTS) * DIGESTS;
+  }
   let mixed = digest;
   for (let i = 0; i < value.length; i++) mixed = mixIn(mixed, value.charCodeAt(i));
   return mixed;
