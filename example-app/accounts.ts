@@ -3,9 +3,20 @@ import type { Request, RequestHandler, Response } from 'express';
 
 export interface Account {
   id: string;
-  plan: 'free' | 'pro' | 'enterprise';
+  organisation: string;
   password: string;
   apiKey: string;
+}
+
+/** What an organisation pays for. */
+export interface Contract {
+  plan: string;
+  userPerMinute: number;
+  organisationPerMinute: number;
+  perMonth: number;
+  /** Each billing month starts on this day of the month, at this time. */
+  startedAt: string;
+  paysOverage: boolean;
 }
 
 declare global {
@@ -17,10 +28,44 @@ declare global {
   }
 }
 
-/** Stands in for a database: a demo account on each plan. */
-const ACCOUNTS = (['free', 'pro', 'enterprise'] as const).map(
-  (plan): Account => ({ id: `${plan}-demo`, plan, password: 'demo', apiKey: `${plan}-key` }),
-);
+// These two tables stand in for a database.
+const ACCOUNTS: Account[] = [
+  { id: 'free-demo', organisation: 'free-org', password: 'demo', apiKey: 'free-key' },
+  { id: 'pro-demo', organisation: 'pro-org', password: 'demo', apiKey: 'pro-key' },
+  { id: 'pro-colleague', organisation: 'pro-org', password: 'demo', apiKey: 'colleague-key' },
+  { id: 'enterprise-demo', organisation: 'enterprise-org', password: 'demo', apiKey: 'enterprise-key' },
+];
+
+const CONTRACTS: Record<string, Contract> = {
+  'free-org': {
+    plan: 'free',
+    userPerMinute: 10,
+    organisationPerMinute: 20,
+    perMonth: 1000,
+    startedAt: '2025-03-15',
+    paysOverage: false,
+  },
+  'pro-org': {
+    plan: 'pro',
+    userPerMinute: 100,
+    organisationPerMinute: 150,
+    perMonth: 200_000,
+    startedAt: '2025-01-31T09:30Z',
+    paysOverage: true,
+  },
+  'enterprise-org': {
+    plan: 'enterprise',
+    userPerMinute: 1000,
+    organisationPerMinute: 10_000,
+    perMonth: 20_000_000,
+    startedAt: '2024-02-29',
+    paysOverage: true,
+  },
+};
+
+export async function contractOf(account: Account): Promise<Contract> {
+  return CONTRACTS[account.organisation];
+}
 
 export const authenticate: RequestHandler = (req, res, next) => {
   const apiKey = req.get('Authorization')?.replace(/^Bearer\s+/i, '');

@@ -1,35 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import express, { type Express, type RequestHandler } from 'express';
+import express, { type ErrorRequestHandler, type Express, type RequestHandler } from 'express';
 import { adminRouter } from 'express-weir/admin';
-import { authenticate, isOnCall, logIn } from './accounts';
+import { authenticate, contractOf, isOnCall, logIn } from './accounts';
+import { backwards, completeWith, type Model } from './completions';
 import type { createLimits } from './limits';
 
 const MOST_NOTES = 100;
 
-const checkCompletion: RequestHandler = (req, res, next) => {
-  const { prompt, maxTokens } = req.body ?? {};
-  if (typeof prompt === 'string' && Number.isInteger(maxTokens) && maxTokens > 0 && maxTokens <= 1000) next();
-  else res.status(400).json({ message: 'Send JSON with a "prompt", and "maxTokens" from 1 to 1000.' });
-};
-
-/** Stands in for a language model: it says the prompt backwards, a token to a word. */
-const complete: RequestHandler = async (req, res) => {
-  const words: string[] = req.body.prompt.split(/\s+/).reverse().slice(0, req.body.maxTokens);
-  await req.rateLimit.settle(words.length);
-  res.json({ completion: words.join(' '), tokens: words.length });
-};
-
-/** Stands in for a slow report. */
-const exportUsage: RequestHandler = async (req, res) => {
-  res.type('csv').write('account,day\n');
-  for (let day = 1; day <= 30 && !res.closed; day++) {
-    await sleep(100);
-    res.write(`${req.account.id},${day}\n`);
-  }
-  res.end();
-};
-
-export function createApp(limits: ReturnType<typeof createLimits>, adminPassword: string): Express {
+export function createApp(
+  limits: ReturnType<typeof createLimits>,
+  adminPassword: string,
+  model: Model = backwards,
+): Express {
   const app = express();
   const notes: string[] = [];
 
@@ -43,7 +25,6 @@ export function createApp(limits: ReturnType<typeof createLimits>, adminPassword
   app.get('/', limits.home, (req, res) => {
     res.json({ message: `Welcome. You can ask ${req.rateLimit.remaining} more times this minute.` });
   });
-  app.post('/login', limits.login, logIn);
 
   // By HTTP method.
   app.use('/notes', limits.notes);
@@ -56,13 +37,39 @@ export function createApp(limits: ReturnType<typeof createLimits>, adminPassword
     res.status(201).json({ text: notes[0] });
   });
 
-  // By plan.
-  app.use('/v1', authenticate, limits.plans);
-  app.get('/v1/usage', (req, res) => {
-    res.json({ plan: req.account.plan, quotas: req.rateLimit.rules });
-  });
-  app.post('/v1/completions', checkCompletion, limits.tokens, complete);
-  app.get('/v1/export', limits.exports, exportUsage);
+  // Failed logins.
+  app.post('/login', limits.login, logIn);
 
-  return app;
+  // The paid API. `/usage` is ahead of its limiter, so it is free, and answers when the quota is spent.
+  app.use('/v1', authenticate);
+  app.get('/v1/usage', async (req, res) => {
+    const { plan } = await contractOf(req.account);
+    res.json({ plan, quotas: (await limits.api.limiter.peek(req)).rules });
+  });
+  app.use('/v1', limits.api);
+  app.get('/v1/me', (req, res) => {
+    res.json({ id: req.account.id, organisation: req.account.organisation });
+  });
+  app.get('/v1/search', (req, res) => {
+    res.json({ notes: notes.filter((note) => note.includes(String(req.query.q ?? ''))) });
+  });
+  app.get('/v1/export', exportUsage);
+  app.post('/v1/completions', completeWith(model));
+
+  return app.use(explainBadRequest);
 }
+
+/** Stands in for a slow report. */
+const exportUsage: RequestHandler = async (req, res) => {
+  res.type('csv').write('account,day\n');
+  for (let day = 1; day <= 30 && !res.closed; day++) {
+    await sleep(100);
+    res.write(`${req.account.id},${day}\n`);
+  }
+  res.end();
+};
+
+const explainBadRequest: ErrorRequestHandler = (error, _req, res, next) => {
+  if (error.status === 400) res.status(400).json({ message: error.message });
+  else next(error);
+};
