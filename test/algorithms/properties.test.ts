@@ -3,6 +3,7 @@ import { productQuotient, productRemainder } from '../../src/algorithms/exact';
 import { ClientModel } from '../support/model';
 import { SEED } from '../support/seed';
 import { ALGORITHMS, onEveryStore, START } from '../support/stores';
+import { until } from '../support/until';
 
 const DAY = 86_400_000;
 
@@ -42,11 +43,53 @@ function scenario({ limit, windowMs, unit, tick }, algorithms: readonly string[]
   });
 }
 
+const HOUR = 3_600_000;
+const maybe = (arbitrary) => fc.option(arbitrary, { freq: 2, nil: undefined });
+const named = (rules) => rules.map((rule, index) => ({ ...rule, name: `r${index}` }));
+
+/** Named rules, and requests whose costs, reserved and true, go by those names. */
+function metered(rule, gap) {
+  return fc.array(rule, { minLength: 1, maxLength: 3 }).chain((drawn) => {
+    const rules = named(drawn);
+    const cost = fc.record(Object.fromEntries(rules.map(({ name }) => [name, fc.nat(5)])), { requiredKeys: [] });
+    const settle = fc.option(fc.record({ which: fc.nat(), cost }), { freq: 2 });
+    const step = fc.record({ gap, client: fc.constantFrom('ann', 'ann', 'bob'), cost, settle });
+    return fc.record({ rules: fc.constant(rules), steps: fc.array(step, { minLength: 10, maxLength: 40 }) });
+  });
+}
+
+const shortGap = fc.oneof(fc.constant(0), fc.nat(40), fc.nat(2500));
+const alerts = maybe(fc.subarray([0.1, 0.5, 0.8, 1], { minLength: 1 }));
+const windowRule = { limit: fc.integer({ min: 1, max: 12 }), windowMs: small.windowMs, soft: fc.boolean() };
+const softOrAlerting = fc.oneof(
+  fc.record({ ...windowRule, algorithm: fc.constantFrom(...ALGORITHMS) }),
+  fc.record({ ...windowRule, algorithm: fc.constant('fixed-window'), alerts }),
+);
+const anchored = fc.record({
+  algorithm: fc.constant('fixed-window'),
+  limit: windowRule.limit,
+  soft: fc.boolean(),
+  alerts,
+  calendar: fc.constantFrom('day', 'week', 'month', 'month'),
+  timeZone: fc.constantFrom('UTC', 'America/New_York', 'Europe/Paris', 'Australia/Lord_Howe', 'America/Santiago'),
+  // The ends of months, in years before and after the clock's.
+  anchor: maybe(
+    fc
+      .tuple(fc.integer({ min: 2026, max: 2036 }), fc.nat(11), fc.integer({ min: -4, max: 3 }), fc.nat(DAY - 1))
+      .map(([year, month, day, time]) => Date.UTC(year, month, day) + time),
+  ),
+});
+
 onEveryStore((kit) => {
   function limiterFor({ rules, ban }) {
     kit.clock.now = START + 12_345;
     return kit.limiter({
-      rules: rules.map(({ windowMs, ...rule }) => ({ ...rule, window: `${windowMs}ms` })),
+      rules: rules.map(({ windowMs, lockoutMs, ...rule }) => ({
+        ...rule,
+        algorithm: rule.calendar ? undefined : rule.algorithm,
+        window: windowMs && `${windowMs}ms`,
+        lockout: lockoutMs?.map((length) => `${length}ms`),
+      })),
       ban: ban && { after: ban.after, for: ban.forMs.map((length) => `${length}ms`) },
     });
   }
@@ -54,6 +97,8 @@ onEveryStore((kit) => {
   async function agreesWithModel(drawn) {
     const limiter = limiterFor(drawn);
     const models = { ann: new ClientModel(drawn.rules, drawn.ban), bob: new ClientModel(drawn.rules, drawn.ban) };
+    const heard = [];
+    limiter.on('threshold', ({ key, rule, share }) => heard.push(`${key} ${rule} ${share}`));
     const unsettled = [];
     for (const { gap, client, cost, settle } of drawn.steps) {
       kit.clock.advance(gap);
@@ -67,6 +112,11 @@ onEveryStore((kit) => {
       expect(decision).toMatchObject({ ...modelled.expected, degraded: false });
       if (decision.allowed) unsettled.push({ decision, settle: modelled.settle });
     }
+    const due = Object.entries(models).flatMap(([key, { alerts }]) =>
+      alerts.map(({ rule, share }) => `${key} ${rule} ${share}`),
+    );
+    await until(() => heard.length >= due.length, 2000).catch(() => {});
+    expect(heard.sort()).toEqual(due.sort());
   }
 
   const check = (arbitrary, property, numRuns = 60) =>
@@ -85,6 +135,20 @@ onEveryStore((kit) => {
 
   test('settling, bans and shadow rules agree with the model', () =>
     check(scenario(small, ALGORITHMS, true), agreesWithModel, 200));
+
+  test('soft rules, alerts and costs by rule agree with the model', () =>
+    check(metered(softOrAlerting, shortGap), agreesWithModel, 100));
+
+  test('anchored calendars agree with the model', () =>
+    check(metered(anchored, fc.oneof(fc.constant(0), fc.nat(30 * HOUR), fc.nat(70 * DAY))), agreesWithModel));
+
+  test('a lockout agrees with the model', () => {
+    const lockoutMs = fc.array(fc.integer({ min: 1, max: 4000 }), { minLength: 1, maxLength: 3 });
+    const roomy = { limit: fc.integer({ min: 5, max: 12 }), windowMs: fc.integer({ min: 1, max: 1000 }) };
+    const rule = fc.record({ ...roomy, algorithm: fc.constantFrom(...ALGORITHMS), lockoutMs: maybe(lockoutMs) });
+    const gap = fc.oneof({ arbitrary: shortGap, weight: 20 }, fc.constant(2 * DAY));
+    return check(metered(rule, gap), agreesWithModel, 100);
+  });
 
   test.each([
     ['small', scenario(small, ALGORITHMS)],

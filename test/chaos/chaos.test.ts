@@ -17,10 +17,10 @@ const SEED = Number(process.env.CHAOS_SEED ?? 961_292_969);
 const LIBRARIES = [undefined, ...(IS_NODE_REDIS_RUN ? ['redis5', 'redis'] : ['ioredis5', 'ioredis'])];
 
 const LIMIT = 20;
+/** Enough for a process to hold some admissions unreported, and few enough to be spent. */
+const SYNCED_LIMIT = 64;
 const ROOMY = 1_000_000;
 const REQUESTS_AT_ONCE = 24;
-/** A limited client is asked for about three times its limit, and then makes way for a new one. */
-const REQUESTS_PER_GENERATION = 500;
 
 // Nothing expires or refills during a run, so every admission must still be on Redis at the end.
 const window = '3000d';
@@ -33,6 +33,7 @@ const KINDS = {
 const LIMITERS = Object.entries(KINDS).flatMap(([kind, rule]) => [
   { name: `tight-${kind}`, ...rule(LIMIT) },
   { name: `roomy-${kind}`, ...rule(ROOMY) },
+  { name: `synced-${kind}`, ...rule(SYNCED_LIMIT), syncEvery: '50ms' },
 ]);
 
 const rig = new Rig('a URL');
@@ -76,7 +77,9 @@ async function sendTrafficUntil(end: Promise<unknown>, apps, ledger: Ledger) {
   const senders = Array.from({ length: REQUESTS_AT_ONCE }, async (_, sender) => {
     while (!isOver) {
       const { name } = LIMITERS[sent++ % LIMITERS.length];
-      const client = name.startsWith('tight') ? Math.floor(sent / REQUESTS_PER_GENERATION) : sent % 5;
+      // A limited client is asked for three times its limit, and then makes way for a new one.
+      const limit = { tight: LIMIT, synced: SYNCED_LIMIT }[name.split('-')[0]];
+      const client = limit ? Math.floor(sent / (3 * limit * LIMITERS.length)) : sent % 5;
       await ledger.request(apps[sender % apps.length].port, `/${name}/client-${client}`);
     }
   });
@@ -119,6 +122,12 @@ test(
     for (const path of afterwards) {
       await Promise.all(Array.from({ length: 3 * LIMIT }, (_, n) => ledger.request(apps[n % apps.length].port, path)));
     }
+    const synced = LIMITERS.filter(({ syncEvery }) => syncEvery).map(({ name }) => `/${name}/afterwards`);
+    for (const path of synced) {
+      await Promise.all(
+        Array.from({ length: 3 * SYNCED_LIMIT }, (_, n) => ledger.request(apps[n % apps.length].port, path)),
+      );
+    }
     for (const { worker } of apps) {
       await until(async () => !(await worker.call('isDegraded')), 30_000);
       await worker.call('close');
@@ -131,6 +140,10 @@ test(
     expect(tight.filter(([, { shared }]) => shared > LIMIT)).toEqual([]);
     expect(tight.filter(([, { byPort }]) => Math.max(...byPort.values()) > LIMIT)).toEqual([]);
     expect(afterwards.map((path) => ledger.admitted(path))).toEqual(afterwards.map(() => LIMIT));
+    for (const path of synced) {
+      expect(ledger.admitted(path)).toBeGreaterThanOrEqual(SYNCED_LIMIT);
+      expect(ledger.admitted(path)).toBeLessThanOrEqual(SYNCED_LIMIT + (apps.length * SYNCED_LIMIT) / 16);
+    }
   },
   (SECONDS + 120) * 1000,
 );

@@ -1,3 +1,4 @@
+import { clientFor, statuses } from '../support/app';
 import { ALGORITHMS, admitted, onEveryStore } from '../support/stores';
 
 onEveryStore((kit) => {
@@ -103,6 +104,24 @@ onEveryStore((kit) => {
       expect(await limiter.peek('bob')).toMatchObject({ remaining: 3 });
     });
 
+    test('`used` can pass the limit', async () => {
+      const limiter = limiterOf(5);
+      const decision = await limiter.consume('ann', 2);
+      expect(decision).toMatchObject({ used: 2, rules: [{ used: 2, overage: 0 }] });
+      await decision.settle(8);
+      expect(await limiter.consume('ann')).toMatchObject({ allowed: false, used: 8, rules: [{ used: 8, overage: 3 }] });
+    });
+
+    test('a soft rule never refuses or delays, and counts past its limit', async () => {
+      const limiter = limiterOf(5, { soft: true });
+      expect(await admitted(limiter, 'ann', 20)).toBe(20);
+      const decision = await limiter.consume('ann', 10);
+      expect(decision).toMatchObject({ outcome: 'allowed', retryAfterMs: 0, delayMs: 0 });
+      expect(decision.rules).toMatchObject([{ limit: 5, remaining: 0, used: 30, overage: 25 }]);
+      await decision.settle(1);
+      expect(await limiter.peek('ann')).toMatchObject({ allowed: true, rules: [{ used: 21, overage: 16 }] });
+    });
+
     test('a window of 30 days holds', async () => {
       const limiter = limiterOf(1, { window: '30d' });
       await limiter.consume('ann');
@@ -164,6 +183,107 @@ onEveryStore((kit) => {
       ],
     });
     expect((await limiter.consume('ann', '400')).rules).toMatchObject([{ remaining: 4 }, { remaining: 600 }]);
+  });
+
+  test('a soft rule is not charged for a refusal, sets no headers and earns no ban', async () => {
+    const rules = [
+      { name: 'monthly', limit: 1, calendar: 'month', soft: true },
+      { name: 'burst', limit: 4 },
+    ];
+    const api = kit.middleware({ rules, headers: ['draft-8', 'legacy'], ban: { after: 2, for: '1h' } });
+    const client = await clientFor(api);
+    expect(await statuses(2, () => client.get('/'))).toEqual([200, 200]);
+    const { headers, body } = await client.get('/');
+    expect(headers).toMatchObject({ 'ratelimit-policy': '"burst";q=4;w=60', 'x-ratelimit-remaining': '1' });
+    expect(body).toMatchObject({ rule: 'burst', used: 3 });
+    expect(await statuses(2, () => client.get('/'))).toEqual([200, 429]);
+    expect((await api.limiter.peek('127.0.0.1')).rules).toMatchObject([{ used: 4, overage: 3 }, { used: 4 }]);
+    const alone = await (await clientFor(kit.middleware({ limit: 1, soft: true }))).get('/');
+    expect(Object.keys(alone.headers).join()).not.toContain('ratelimit');
+  });
+
+  test('under a soft limit of 0, all usage is overage', async () => {
+    const limiter = kit.limiter({ limit: 0, calendar: 'month', soft: true });
+    expect(await admitted(limiter, 'ann', 3)).toBe(3);
+    expect((await limiter.peek('ann')).rules).toMatchObject([{ used: 3, overage: 3 }]);
+  });
+
+  test('a client that starts to pay for overage is admitted at once', async () => {
+    let soft = false;
+    const limiter = kit.limiter({ rules: () => [{ name: 'monthly', limit: 2, calendar: 'month', soft }] });
+    expect(await admitted(limiter, 'ann', 4)).toBe(2);
+    soft = true;
+    expect(await limiter.consume('ann')).toMatchObject({ allowed: true, rules: [{ overage: 1 }] });
+  });
+
+  describe('costs by rule', () => {
+    const llm = () =>
+      kit.limiter({
+        rules: [
+          { name: 'requests', limit: 10 },
+          { name: 'input', limit: 5000 },
+          { name: 'output', limit: 1000 },
+        ],
+      });
+    const used = async (limiter) => (await limiter.peek('ann')).rules.map((rule) => rule.used);
+
+    test('are all or nothing, and leave other rules their usual cost', async () => {
+      const limiter = llm();
+      await limiter.consume('ann', { input: 3000, output: '500' });
+      expect(await limiter.consume('ann', { input: 10, output: 501 })).toMatchObject({ violated: ['output'] });
+      expect(await used(limiter)).toEqual([1, 3000, 500]);
+      await limiter.acquire('ann', { cost: { requests: 0, input: 7 } });
+      expect(await used(limiter)).toEqual([1, 3007, 501]);
+    });
+
+    test('settle changes the rules that it names, each once', async () => {
+      const limiter = llm();
+      const decision = await limiter.consume('ann', { input: 3000, output: 500 });
+      await decision.settle({ output: 50 });
+      expect(await used(limiter)).toEqual([1, 3000, 50]);
+      await decision.settle({ output: 0, input: 3100 });
+      expect(await used(limiter)).toEqual([1, 3100, 50]);
+    });
+
+    test('settle with one number is an error where the reservations differ, and leaves them open', async () => {
+      const limiter = llm();
+      const decision = await limiter.consume('ann', { input: 3000, output: 500 });
+      expect(() => decision.settle(50)).toThrow(/input.*output/s);
+      await decision.settle({ input: 1, output: 2 });
+      await (await limiter.consume('ann', { input: 500, output: 500 })).settle(50);
+      expect(await used(limiter)).toEqual([2, 51, 52]);
+    });
+
+    test.each([
+      [{ input: 1, outptu: 5 }, 'outptu'],
+      [{ input: 1, constructor: 5 }, 'constructor'],
+      [{ input: 1, output: -1 }, 'output'],
+      [Promise.resolve(5), 'cost'],
+      [new Map([['input', 5]]), 'cost'],
+      [{ input: 1, output: undefined }, 'output'],
+    ])('%p is an error, and changes nothing', async (costs, words) => {
+      const limiter = llm();
+      const decision = await limiter.consume('ann', { input: 30, output: 20 });
+      await expect(limiter.consume('ann', costs)).rejects.toThrow(words);
+      expect(() => decision.settle(costs)).toThrow(words);
+      expect(await used(limiter)).toEqual([1, 30, 20]);
+    });
+
+    test("a rule that the client's plan lacks is no error", async () => {
+      const plans = { free: { name: 'output', limit: 100 }, pro: { name: 'calls', limit: 100 } };
+      const limiter = kit.limiter({ plans, plan: () => 'pro' });
+      await (await limiter.consume('ann', { output: 50 })).settle({ output: 5 });
+      expect(await used(limiter)).toEqual([1]);
+    });
+
+    test('a name reaches a limiter further up, and is no error on a request that nothing counted', async () => {
+      const skip = (req) => req.path === '/skipped';
+      const metered = kit.middleware({ skip, rules: [{ name: 'output', limit: 1000, cost: () => 500 }] });
+      const settle = (req, _res, next) => req.rateLimit.settle({ output: 42 }).then(next);
+      const client = await clientFor(metered, kit.middleware({ skip, limit: 10 }), settle);
+      expect(await statuses(2, (index) => client.get(['/', '/skipped'][index]))).toEqual([200, 200]);
+      expect(await metered.limiter.peek('127.0.0.1')).toMatchObject({ used: 42 });
+    });
   });
 
   test('limiters share counts by name, and never without one', async () => {

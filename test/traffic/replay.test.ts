@@ -1,10 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ROOT, weir } from '../cli/run';
+import { weir } from '../cli/run';
 import { ALGORITHMS, useLimiters, useRedis } from '../support/stores';
-
-const FOLDER = join(ROOT, '../shared/traffic');
-const LOG = join(FOLDER, 'access.log');
+import { FOLDER, LOG, requests } from './requests';
 
 const readme = readFileSync(join(FOLDER, 'README.md'), 'utf8');
 const [, limit, window] = /at (\d+) requests per (\d+ seconds)/.exec(readme) as string[];
@@ -13,16 +11,6 @@ const table = [...readme.matchAll(/^\| ([a-z-]+) \| (\d+) \| (\d+) \|/gm)].map((
   refused: Number(refused),
   clientsRefused: Number(clients),
 }));
-
-// Read here and not by the command's parser, so that the three ways do not share a mistake.
-const requests = readFileSync(LOG, 'utf8')
-  .trim()
-  .split('\n')
-  .map((line) => ({
-    client: line.split(' ')[0],
-    time: Date.parse(line.split(/[[\]]/)[1].replace(':', ' ').replaceAll('/', ' ')),
-  }))
-  .sort((one, other) => one.time - other.time);
 
 function throughLimiter(kit) {
   test.each(table)('$algorithm refuses $refused, from $clientsRefused clients', async (row) => {

@@ -59,6 +59,40 @@ rateLimiter({ store: flexibleStore('cluster') });
 rateLimiter({ redis: new Redis() });
 rateLimiter({ redis: new Cluster([]) });
 
+// One policy for a whole API.
+declare function contractOf(req: Request): Promise<{ perMonth: number; startedAt: Date; paysOverage: boolean }>;
+const api = rateLimiter({
+  rules: async (req) => {
+    const { perMonth, startedAt, paysOverage } = await contractOf(req);
+    return [
+      { name: 'burst', limit: 10, window: '1m', algorithm: 'token-bucket' },
+      { name: 'monthly', limit: perMonth, calendar: 'month', anchor: startedAt, soft: paysOverage, alerts: [0.8, 1] },
+    ];
+  },
+  routes: {
+    'GET /users/:id': [100, '1m'],
+    'POST /reports/*': { concurrency: 2 },
+    '/search': { cost: 5 },
+    '/pages': { cost: (req) => typeOf(req).is<Request>(true).length },
+    '/completions': [{ name: 'output', limit: 1000, cost: (req) => req.body.maxTokens }],
+    '/healthz': false,
+  },
+});
+api.limiter.on('threshold', ({ key, rule, share, used, limit }) => key.concat(rule).repeat(share + used + limit));
+app.get('/usage/:id', async (req, res) => {
+  res.json((await api.limiter.peek(req)).rules.map(({ used, overage }) => used + overage));
+  await req.rateLimit.settle({ output: req.rateLimit.used });
+});
+rateLimiter({ rules: (req) => (req.path === '/' ? [] : [{ name: 'all', limit: 1 }]) });
+rateLimiter({ plans: { free: [1, 60], staff: false }, plan: () => 'staff' });
+rateLimiter({ limit: 1, calendar: 'month', anchor: async (req) => typeOf(req).is<Request>(true) });
+rateLimiter({ limit: 1, calendar: 'week', anchor: Date.now(), alerts: [1] });
+rateLimiter({ limit: 1, window: '1h', algorithm: 'fixed-window', alerts: [0.5] });
+rateLimiter({ limit: 1000, syncEvery: '100ms', redis: process.env.REDIS_URL });
+createLimiter({ rules: (key) => [{ name: typeOf(key).is<string>(true), limit: 1 }] });
+const routed = { routes: { 'GET /a': [10, '1m'], '/b': false, '/c': { cost: 2 } } };
+rateLimiter(routed);
+
 // Inline functions know their arguments.
 rateLimiter({
   limit: async (req) => typeOf(req).is<Request>(true).length,
@@ -122,6 +156,10 @@ export async function withoutExpress(redis: Redis) {
   await decision.settle(3);
   await limiter.peek('user:42');
   await limiter.reset('user:42');
+  await (await limiter.consume('user:42', { input: 3000, output: 500 })).settle({ output: 50 });
+  await limiter.reset(7, { rule: 'user' });
+  await limiter.ban(7, '1h', { rule: 'user' });
+  await limiter.unban(7, { rule: 'user' });
   await limiter.resetAll();
   await limiter.ban('user:42', '1h');
   await limiter.unban('user:42');

@@ -21,6 +21,28 @@ rateLimiter({ rules: [{ limit: 1, calendar: 'day', window: 60 }] });
 rateLimiter({ limit: 1, calendar: 'year' });
 // @ts-expect-error timeZone without calendar
 rateLimiter({ limit: 1, timeZone: 'UTC' });
+// @ts-expect-error anchor without calendar
+rateLimiter({ limit: 1, window: '30d', anchor: new Date() });
+// @ts-expect-error anchor without calendar in a rule
+rateLimiter({ rules: [{ limit: 1, anchor: '2030-01-31' }] });
+// @ts-expect-error anchor without calendar in a function's rule
+rateLimiter({ rules: async () => [{ name: 'monthly', limit: 1, anchor: '2030-01-31' }] });
+// @ts-expect-error alerts on a bucket
+rateLimiter({ limit: 1, algorithm: 'token-bucket', alerts: [0.8] });
+// @ts-expect-error alerts on a bucket in a route
+rateLimiter({ routes: { '/a': { limit: 1, algorithm: 'leaky-bucket', alerts: [0.8] } } });
+// @ts-expect-error alerts on a bucket in a function's rule
+createLimiter({ rules: () => [{ name: 'burst', limit: 1, algorithm: 'token-bucket', alerts: [0.8] }] });
+// @ts-expect-error alerts with concurrency
+rateLimiter({ concurrency: 1, alerts: [0.8] });
+// @ts-expect-error a function's rule with no name
+rateLimiter({ rules: () => [{ limit: 1 }] });
+// @ts-expect-error true for a route
+rateLimiter({ routes: { '/a': true } });
+// @ts-expect-error routes with no requests
+createLimiter({ routes: { '/a': [1, 60] } });
+// @ts-expect-error an unknown option of reset
+createLimiter().reset(7, { rules: 'user' });
 // @ts-expect-error concurrency with limit
 rateLimiter({ concurrency: 2, limit: 5 });
 // @ts-expect-error an unknown option

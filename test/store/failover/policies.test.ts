@@ -34,6 +34,52 @@ describe.each(Object.entries(OUTAGES))('through the outage of a %s Redis', (name
     expect(await up(limiter)).toMatchObject({ limit: 6, remaining: 2 });
   });
 
+  policy('overage, an anchor and costs by rule are kept, and each alert fires once', async (rig, down, up) => {
+    const monthly = { limit: 10, calendar: 'month', anchor: '2029-01-08', soft: true, alerts: [0.5, 1] };
+    const options = {
+      clock: testClock(),
+      rules: () => [
+        { name: 'calls', ...HOURLY },
+        { name: 'tokens', ...monthly },
+      ],
+    };
+    const limiter = rig.limiter(options);
+    const shares = [];
+    limiter.on('threshold', ({ share }) => shares.push(share));
+    await limiter.consume('a', { tokens: 6 });
+    await until(() => shares.length > 0);
+    await down();
+    const decision = await limiter.consume('a', { tokens: 20 });
+    expect(decision).toMatchObject({ allowed: true, degraded: true, rules: [{ used: 2 }, { overage: 16 }] });
+    await decision.settle({ tokens: 9 });
+    await limiter.consume('a', { tokens: 2 });
+    await up(limiter);
+    await until(() => shares.length > 1);
+    expect((await rig.witness(options).peek('a')).rules).toMatchObject([
+      { used: 3 },
+      { used: 17, resetMs: 1440 * MINUTE },
+    ]);
+    expect(shares).toEqual([0.5, 1]);
+  });
+
+  policy('a route refuses all or nothing, and a reset keeps to its rule', async (rig, down, up) => {
+    const { app, limiter } = rig.app({
+      key: () => 'a',
+      rules: () => [{ name: 'hourly', ...HOURLY }],
+      routes: { '/users/:id': [2, '1h'], '/search': { cost: 5 } },
+    });
+    await request(app).get('/users/1').expect(200);
+    await down();
+    await request(app).get('/users/2').expect(200);
+    await request(app).get('/users/3').expect(429);
+    await request(app).get('/search').expect(200);
+    await limiter.reset('a', { rule: '/users/:id' });
+    await request(app).get('/users/4').expect(200);
+    expect((await up(limiter)).rules).toContainEqual(expect.objectContaining({ name: 'hourly', used: 8 }));
+    await request(app).get('/users/5').expect(200);
+    await request(app).get('/users/6').expect(429);
+  });
+
   policy('bans hold, and those that begin in it end when they were said to', async (rig, down, up) => {
     const clock = testClock();
     const limiter = rig.limiter({ limit: 1, window: '1m', ban: { after: 2, for: '1h' }, clock });

@@ -1,3 +1,4 @@
+import { clientFor, statuses } from '../../support/app';
 import { inTurn } from '../../support/rig';
 import { ALGORITHMS, admitted, useLimiters, useRedis } from '../../support/stores';
 import { until } from '../../support/until';
@@ -53,6 +54,29 @@ describe('batching', () => {
     const pro = [{ limit: 5 }, { limit: 9, calendar: 'month' }, { concurrency: 2 }, { limit: 7, key: () => 'all' }];
     const limiter = kit.limiter({ plans: { pro }, plan: () => 'pro', ban: { after: 3, for: 60 } });
     expect(await callsOf([limiter], () => limiter.consume('ann'))).toBe(1);
+  });
+
+  test("a request under a route's rules, a function's, an anchor and an alert is one call", async () => {
+    const api = kit.middleware({
+      rules: async () => [
+        { name: 'burst', limit: 5, algorithm: 'token-bucket', lockout: '1h' },
+        {
+          name: 'monthly',
+          limit: 9,
+          calendar: 'month',
+          anchor: '2029-01-31',
+          soft: true,
+          alerts: [0.2],
+          key: () => 'org',
+        },
+      ],
+      routes: { 'GET /users/:id': [100, '1m'] },
+    });
+    const client = await clientFor(api);
+    const alerted = new Promise((resolve) => api.limiter.on('threshold', resolve));
+    await statuses(2, () => client.get('/users/7'));
+    await alerted;
+    expect(await callsOf([], () => client.get('/users/7').expect(200))).toBe(1);
   });
 
   test('batches that all find the script gone send it once', async () => {
