@@ -114,7 +114,9 @@ export function commonEntries(key: KeySchema) {
       ),
     ),
     redis: v.optional(redis),
-    store: v.optional(having<object>('open', 'use flexibleStore() from express-weir/flexible, or `redis`')),
+    store: v.optional(
+      having<object>('open', 'for Redis, write `redis`. For another database, use express-weir/flexible'),
+    ),
     prefix: v.optional(
       v.pipe(is.label, v.regex(/^[^{}]+$/, 'leave out braces, which Redis Cluster would take for a hash tag')),
       'weir',

@@ -20,7 +20,22 @@ const FOREIGN_OPTIONS = new Map([
   ['insuranceLimiter', "onStoreError: 'local', which is the default"],
   ['blockDuration', "`lockout`, such as lockout: '10m'"],
   ['execEvenly', "algorithm: 'leaky-bucket'"],
+  ['execEvenlyMinDelayMs', "algorithm: 'leaky-bucket'"],
   ['storeClient', '`redis`, or `store` with express-weir/flexible'],
+  ['identifier', '`name`'],
+  ['requestWasSuccessful', '`count`, a function that returns true if the request stays counted'],
+  ['blockOnConsumed', '`ban`, whose `after` counts refusals'],
+]);
+
+/** Why there is nothing to write for these options of other limiters. */
+const NEEDLESS_OPTIONS = new Map([
+  ['validate', 'the checks are always on'],
+  ['requestPropertyName', 'the decision is always at `req.rateLimit`'],
+  ['retryAfter', '`Retry-After` is the real wait, and a `handler` can change it'],
+  ['onLimitReached', "use the event instead, as in middleware.limiter.on('refused', listener)"],
+  ['rejectIfRedisNotReady', '`timeout` and `onStoreError` say what happens while Redis is not ready'],
+  ['inMemoryBlockOnConsumed', 'a client that Redis has just refused is always refused from memory'],
+  ['inMemoryBlockDuration', 'a client that Redis has just refused is always refused from memory'],
 ]);
 
 const UNKNOWN = 'unknown option: ';
@@ -34,6 +49,7 @@ export function optionsObject<const Entries extends v.ObjectEntries>(
 ): v.GenericSchema<unknown, v.InferOutput<v.ObjectSchema<Entries, undefined>>> {
   const known = Object.keys(entries);
   const adviceFor = (name: string): string => {
+    if (NEEDLESS_OPTIONS.has(name)) return `${UNKNOWN}Remove it: ${NEEDLESS_OPTIONS.get(name)}`;
     const respelled = known.find((option) => option.toLowerCase() === name.replace(/[-_\s]/g, '').toLowerCase());
     const instead = respelled ? `\`${respelled}\`` : FOREIGN_OPTIONS.get(name);
     return UNKNOWN + (instead ? `Write ${instead}` : `The options here are ${known.join(', ')}`);

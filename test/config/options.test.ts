@@ -92,6 +92,11 @@ test.each([
   ['duration', '`window`'],
   ['timer', '`window`'],
   ['keyGenerator', '`key`'],
+  ['identifier', '`name`'],
+  ['requestWasSuccessful', '`count`'],
+  ['blockOnConsumed', '`ban`'],
+  ['validate', 'Remove it: the checks are always on'],
+  ['requestPropertyName', '`req.rateLimit`'],
   ['trust_proxy', '`trustProxy`'],
   ['colour', 'The options here are'],
 ])('%s is no option, and the error says what to write', (option, words) => {
