@@ -73,10 +73,12 @@ export class FetchExchange implements Exchange {
   }
 
   private watch(body: ReadableStream<Uint8Array>, status: number): ReadableStream<Uint8Array> {
-    const reader = body.getReader();
+    let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
     const unread = setTimeout(this.onAbort, LONGEST_UNREAD_MS).unref();
     const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
       clearTimeout(unread);
+      // No sooner, since a framework may yet send the app's own response in place of this one.
+      reader ??= body.getReader();
       const { done, value } = await reader.read().catch((error: unknown) => {
         this.onAbort();
         throw error;
@@ -88,7 +90,7 @@ export class FetchExchange implements Exchange {
     const cancel = (reason: unknown): Promise<void> => {
       clearTimeout(unread);
       this.onAbort();
-      return reader.cancel(reason);
+      return (reader ?? body).cancel(reason);
     };
     // With no room to read ahead, the body ends when its reader gets there.
     return new ReadableStream({ pull, cancel }, { highWaterMark: 0 });

@@ -77,7 +77,8 @@ const onHono = {
           await next();
           return c.res;
         };
-        c.res = await limit(c.req.raw, goOn, { address: getConnInfo(c).remote.address });
+        const response = await limit(c.req.raw, goOn, { address: getConnInfo(c).remote.address });
+        if (response !== c.res) c.res = response;
       });
     }
     app.all('*', async (c) => {

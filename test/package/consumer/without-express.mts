@@ -18,7 +18,7 @@ app.get<{ Params: { id: string } }>(
   { preHandler: [hook] },
   async ({ params, rateLimit }) => params.id + rateLimit.remaining,
 );
-const url = `${await app.listen({ host: '127.0.0.1' })}/7`;
+const url = `${await app.listen({ port: 0, host: '127.0.0.1' })}/7`;
 
 const statuses: number[] = [];
 for (const _round of [1, 2]) {

@@ -1,5 +1,7 @@
 // What is node-redis' own. `npm run test:node-redis` runs the other suites on it too.
+import { setImmediate } from 'node:timers/promises';
 import { createClient, createClientPool, RESP_TYPES } from 'redis';
+import { clientFor } from '../../../src/store/redis/clients';
 import { NODE_REDIS } from '../../support/node-redis';
 import { DURABLE, inTurn, recovered, scenario } from '../../support/rig';
 import { admitted, useLimiters } from '../../support/stores';
@@ -74,23 +76,17 @@ scenario(
 );
 
 scenario(
-  'a Sentinel answers every batch of a steady load',
+  'through a Sentinel, commands that leave together are not overtaken by later ones',
   async (rig) => {
     const { port } = await rig.startServer();
     const sentinel = await rig.startServer(['--sentinel'], `sentinel monitor main 127.0.0.1 ${port} 1\n`);
     const redis = rig.client({ sentinels: [{ host: '127.0.0.1', port: sentinel.port }], name: 'main' });
-    const limiter = rig.limiter({ limit: 1e9, window: '1h', redis, timeout: '10s' });
-    await limiter.ready();
-    // No caller may be kept waiting until the others have finished.
-    const done = new Array(200).fill(0);
-    let leastAtFirstFinish;
-    const callers = done.map(async (_, caller) => {
-      for (; done[caller] < 30; done[caller]++) await limiter.consume('a');
-      leastAtFirstFinish ??= Math.min(...done);
-    });
-    await Promise.all(callers);
-    expect(leastAtFirstFinish).toBeGreaterThan(10);
-    expect(await limiter.peek('a')).toMatchObject({ used: 6000, degraded: false });
+    const client = clientFor(redis);
+    await client.connect();
+    const count = () => client.send({ name: 'incr', keys: ['order'], args: [] });
+    const together = [count(), count(), count()];
+    await setImmediate();
+    expect(await Promise.all([...together, count()])).toEqual([1, 2, 3, 4]);
   },
   VERSIONS,
 );

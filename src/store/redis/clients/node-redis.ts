@@ -105,9 +105,13 @@ class SingleClient extends NodeRedisBase<Single> {
 
 class SentinelClient extends NodeRedisBase<Sentinel> {
   readonly isCluster = false;
+  private turn = Promise.resolve();
 
+  /** One microtask apart: of two that start together, version 5 holds the second back until its connection is idle. */
   send(command: Command): Promise<Reply> {
-    return this.redis.sendCommand(false, this.wordsOf(command), OPTIONS).catch(nameReplyError);
+    const reply = this.turn.then(() => this.redis.sendCommand(false, this.wordsOf(command), OPTIONS));
+    this.turn = this.turn.then(ignore);
+    return reply.catch(nameReplyError);
   }
 }
 
