@@ -7,6 +7,8 @@ import { cluster, inProcess, nodeRedis, redis, saturated } from './decisions';
 import { features } from './features';
 import { memory, scale } from './memory';
 import { ordinary } from './ordinary';
+import { outage } from './outage';
+import { policy } from './policy';
 import { adapterCost, expressCost } from './request-cost';
 import { startup } from './startup';
 
@@ -24,6 +26,8 @@ const SECTIONS: Record<string, (server: RedisServer, peersServer: RedisServer) =
   features,
   memory,
   scale,
+  policy,
+  outage,
 };
 
 async function main(asked: string[]): Promise<void> {

@@ -1,8 +1,7 @@
-// npm run build && npx tsx bench/outage.ts [section ...]
 import { RedisServer } from '../test/support/redis-server';
 import type { OutageWorker } from './outage-worker';
 import { Remote } from './remote';
-import { printTable } from './report';
+import { isPicked, printTable } from './report';
 
 type Section = (worker: Remote<OutageWorker>, server: RedisServer) => Promise<string[][]>;
 
@@ -73,18 +72,11 @@ const SECTIONS: Record<string, Section> = {
   closed: madePerRequest(true),
 };
 
-async function main(asked: string[]): Promise<void> {
-  const unknown = asked.find((name) => !Object.hasOwn(SECTIONS, name));
-  if (unknown) throw new Error(`There is no section "${unknown}". Use any of: ${Object.keys(SECTIONS).join(', ')}.`);
+export async function outage(): Promise<void> {
   const rows: string[][] = [];
-  for (const name of asked.length > 0 ? asked : Object.keys(SECTIONS)) {
+  for (const name of Object.keys(SECTIONS).filter(isPicked)) {
     const [worker, server] = [new Remote<OutageWorker>('outage-worker.ts'), await RedisServer.start()];
     rows.push(...(await SECTIONS[name](worker, server).finally(() => Promise.all([worker.stop(), server.stop()]))));
   }
   printTable('Memory and stalls around an outage', ['', 'measured'], rows);
 }
-
-main(process.argv.slice(2)).catch((error: Error) => {
-  console.error(error.message);
-  process.exit(1);
-});

@@ -1,4 +1,3 @@
-// npm run build && npx tsx bench/policy.ts
 import type { PolicyWorker } from './policy-worker';
 import { Remote } from './remote';
 import { median, printTable, spread } from './report';
@@ -43,5 +42,3 @@ export async function policy(): Promise<void> {
   const header = ['each with another', ...marks.map((mark) => mark.toLocaleString('en'))];
   printTable('MB held after this many different results of a `rules` function, for one client', header, growth);
 }
-
-if (require.main === module) void policy();
