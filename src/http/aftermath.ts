@@ -37,7 +37,9 @@ async function review(
   // A failed login may well be a redirect or a 200, which only the function can tell.
   const succeeded = status < 400 && !isCounted;
   const first = resetOnSuccess ? clearedByTopLevel(details.operation) : undefined;
-  if (succeeded) Promise.resolve(reservation?.reset((rule) => rule.resetOnSuccess ?? rule === first)).catch(ignore);
+  // A later limiter may have refused it, and answered with a redirect.
+  if (succeeded && exchange.earlier?.allowed !== false)
+    Promise.resolve(reservation?.reset((rule) => rule.resetOnSuccess ?? rule === first)).catch(ignore);
   if (isCounted === false || count === (succeeded ? 'failed' : 'successful')) await reservation?.cancel();
 }
 
