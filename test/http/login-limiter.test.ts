@@ -44,7 +44,7 @@ onEveryStore((kit) => {
 
     test("a stranger's failures do not lock the owner out, nor one colleague's the office", async () => {
       const login = loginWith();
-      await statuses(120, () => login('ann', 'wrong', STRANGER));
+      await statuses(8, () => login('ann', 'wrong', STRANGER));
       expect((await login('ann', 'right')).status).toBe(200);
       expect((await login('bob', 'right', STRANGER)).status).toBe(200);
     });
@@ -54,28 +54,6 @@ onEveryStore((kit) => {
       const seen = await statuses(70, (i) => (i % 10 === 0 ? login('mallory', 'right') : login(`victim${i}`)));
       expect(count(seen, 401)).toBe(50);
       expect((await login('victim')).headers['retry-after']).toBe('900');
-    });
-
-    test('allows 100 failures a day for a name from everywhere, and a success does not clear them', async () => {
-      const login = loginWith();
-      const seen = await statuses(130, (i) =>
-        i % 10 === 0 ? login('ann', 'right') : login('ann', 'wrong', `10.0.0.${i}`),
-      );
-      expect(count(seen, 401)).toBe(100);
-      expect((await login('ann', 'wrong', STRANGER)).headers['retry-after']).toBe('86400');
-    });
-
-    test('a success clears the typos before it, and successes cost nothing', async () => {
-      const login = loginWith();
-      const seen = await statuses(20, (i) => login('ann', i % 5 === 4 ? 'right' : 'wrong'));
-      expect(count(seen, 429)).toBe(0);
-      expect(count(await statuses(60, () => login('ann', 'right')), 200)).toBe(60);
-    });
-
-    test('the owner of `Ann` cannot go on guessing at `ann` by logging in', async () => {
-      const login = loginWith();
-      const seen = await statuses(150, (i) => (i % 5 === 4 ? login('Ann', 'right') : login('ann')));
-      expect(count(seen, 401)).toBeLessThanOrEqual(50);
     });
 
     test('of 20 parallel guesses, 5 reach the handler', async () => {
@@ -119,6 +97,26 @@ onEveryStore((kit) => {
         expect((await login('ann', 'right')).status).toBe(200);
       },
     );
+
+    test.each([['ann'], ['Zoë'], [`${'a'.repeat(70)}@example.com`]])(
+      'the lockout of %s is listed, and lifted by its key or its name',
+      async (name) => {
+        const login = loginWith({ limit: 1, lockout: '1h' });
+        await statuses(2, () => login(name));
+        const [{ key }] = await login.limiter.bans();
+        await login.limiter.unban(key);
+        expect(await statuses(2, () => login(name))).toEqual([401, 429]);
+        await login.limiter.unban(name);
+        expect((await login(name)).status).toBe(401);
+      },
+    );
+
+    test('a ban on a name holds for every spelling and address', async () => {
+      const login = loginWith();
+      await login.limiter.ban('Ann', '1h');
+      expect((await login('ánn', 'right', STRANGER)).status).toBe(429);
+      expect((await login('bob', 'right', STRANGER)).status).toBe(200);
+    });
 
     test('a name that looks like an address does not count against that address', async () => {
       const login = loginWith({ perName: [3, '1d'] });
@@ -173,6 +171,44 @@ onEveryStore((kit) => {
 describe('loginLimiter', () => {
   const kit = useLimiters();
   const loginWith = useLogins(kit);
+
+  test('allows 100 failures a day for a name from everywhere, and a success does not clear them', async () => {
+    const login = loginWith();
+    const seen = await statuses(130, (i) =>
+      i % 10 === 0 ? login('ann', 'right') : login('ann', 'wrong', `10.0.0.${i}`),
+    );
+    expect(count(seen, 401)).toBe(100);
+    expect((await login('ann', 'wrong', STRANGER)).headers['retry-after']).toBe('86400');
+  });
+
+  test('the owner of `Ann` cannot go on guessing at `ann` by logging in', async () => {
+    const login = loginWith();
+    const seen = await statuses(150, (i) => (i % 5 === 4 ? login('Ann', 'right') : login('ann')));
+    expect(count(seen, 401)).toBeLessThanOrEqual(50);
+  });
+
+  test('a success clears the typos before it, and successes cost nothing', async () => {
+    const login = loginWith();
+    const seen = await statuses(20, (i) => login('ann', i % 5 === 4 ? 'right' : 'wrong'));
+    expect(count(seen, 429)).toBe(0);
+    expect(count(await statuses(60, () => login('ann', 'right')), 200)).toBe(60);
+  });
+
+  test("a guesser's refused attempts spend nothing of the name's or the address's", async () => {
+    const login = loginWith({ perAddress: [6, '15m'], perName: [6, '1d'] });
+    await statuses(20, () => login('ann', 'wrong', STRANGER));
+    expect((await login('ann', 'right')).status).toBe(200);
+    expect((await login('bob', 'right', STRANGER)).status).toBe(200);
+  });
+
+  test("a later limiter's refusal is no success, though its handler redirects", async () => {
+    const skip = (req) => req.body.password !== 'refused';
+    const login = loginWith(
+      { limit: 2 },
+      kit.middleware({ limit: 0, skip, handler: (_req, res) => res.redirect('/wait') }),
+    );
+    expect(await statuses(4, (i) => login('ann', i === 1 ? 'refused' : 'wrong'))).toEqual([401, 302, 401, 429]);
+  });
 
   test.each([
     ['case and spaces', ['ann', 'Ann', 'ANN', ' ann', 'ann \t\r\n', 'ann\u00a0']],

@@ -229,6 +229,20 @@ describe('through an outage', () => {
   );
 
   scenario(
+    'a repeat offence climbs the list from where Redis left it',
+    async (rig) => {
+      const clock = testClock();
+      await rig.start(DURABLE);
+      const limiter = rig.limiter({ ...optionsWith(clock), lockout: ['1m', '1h'] });
+      await inTurn(limiter, 'a', 4);
+      await begin(rig.server);
+      clock.advance(MINUTE);
+      expect((await inTurn(limiter, 'a', 4))[3]).toMatchObject({ degraded: true, retryAfterMs: HOUR });
+    },
+    ['a URL'],
+  );
+
+  scenario(
     'a lockout that began and ended in memory is not served again',
     async (rig) => {
       const clock = testClock();
