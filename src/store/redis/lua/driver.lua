@@ -124,7 +124,7 @@ while cursor <= #batch do
   end
 end
 
-reply = table.concat(reply)
+reply = table.concat(reply, '', 1, replies)
 -- The first write, so that a full or read-only server refuses the batch before it has changed anything.
 if sequence > 0 then
   -- Redis keeps the memory of MGET's second key for the next value that fits, which would add 24 bytes to a client.
