@@ -196,6 +196,8 @@ describe('on connections of their own', () => {
         else cheapestRefused = Math.min(cheapestRefused, cost);
       };
       const take = async ({ process, count, cost, atOnce }) => {
+        // Reports then arrive out of their order in time. All the steps together refill less than one unit.
+        kit.clock.advance(7);
         if (atOnce) await Promise.all(Array.from({ length: count }, () => ask(process, cost)));
         else for (let made = 0; made < count; made++) await ask(process, cost);
       };
