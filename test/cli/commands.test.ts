@@ -31,6 +31,26 @@ function commandsOn(kit, url) {
 function everyCommand(kit, url) {
   const { weir, json } = commandsOn(kit, url);
 
+  test("the commands know a function's rules, each client's own limit, and routes", async () => {
+    const api = kit.middleware({
+      name: 'api',
+      key: (req) => req.query.user,
+      rules: ({ query }) => [{ name: 'monthly', limit: query.user.length, calendar: 'month', anchor: '2029-01-31' }],
+      routes: { '/a': [1, '1h'] },
+    });
+    const http = request(express().use(api, (_req, res) => res.end()));
+    for (const url of ['/a?user=jo', '/?user=jo', '/?user=bobby']) await http.get(url).expect(200);
+    await until(async () => (await weir('inspect', 'api', 'bobby')).code === 0);
+    expect(await json('inspect', 'api', 'jo')).toMatchObject({ allowed: false, rule: 'monthly', limit: 2, used: 2 });
+    expect((await json('top'))[0].usage).toContainEqual(expect.objectContaining({ key: 'bobby', used: 1 }));
+    await json('reset', 'api', 'jo');
+    await json('ban', 'api', 'bobby');
+    await json('set', 'api', '--key', 'jo', '--rule', 'monthly', '--limit', '9');
+    await until(async () => (await api.limiter.peek('jo')).limit === 9);
+    await http.get('/a?user=jo').expect(200);
+    await http.get('/?user=bobby').expect(429);
+  });
+
   test('every command, with no KEYS', async () => {
     const limiter = kit.limiter({ name: 'a long name', limit: 5, window: '1h' });
     const name = ' A Long Name';
