@@ -77,7 +77,8 @@ const methods = {
       name: () => ({ name: `rule-${sent}`, limit, window: '1h' }),
     }[field];
     const before = heldMegabytes();
-    const limiter = createLimiter({ rules: () => [ruleAt()] });
+    // A new name or window is a new count, and counts are bounded by `maxKeys`.
+    const limiter = createLimiter({ rules: () => [ruleAt()], maxKeys: 50_000 });
     const sizes: number[] = [];
     for (const mark of marks) {
       for (; sent < mark; sent++) await limiter.consume('client');

@@ -40,5 +40,5 @@ export async function policy(): Promise<void> {
     growth.push([`\`${field}\``, ...megabytes.map((size) => size.toFixed(1))]);
   }
   const header = ['each with another', ...marks.map((mark) => mark.toLocaleString('en'))];
-  printTable('MB held after this many different results of a `rules` function, for one client', header, growth);
+  printTable('MB held after this many different results of a `rules` function, with maxKeys: 50,000', header, growth);
 }
