@@ -58,7 +58,7 @@ export class FailoverStore implements Store {
     const { now } = this.clock;
     this.mirror = new MemoryStore(now, new Tables(now, maxKeys));
     this.debts = new Debts(now, maxKeys, syncEveryMs === undefined ? 0 : syncEveryMs + 1000);
-    this.outbox = new Outbox(shared, (operation, result) => this.noteDelivery(operation, result));
+    this.outbox = new Outbox(shared, now, (operation, result) => this.noteDelivery(operation, result));
     const payAll = (): void => void this.payAll(PAYMENTS_AT_ONCE, Infinity).catch(ignore);
     this.syncTimer = syncEveryMs === undefined ? undefined : new SyncTimer(syncEveryMs, payAll);
     this.stopWatching = health.watch({ onUp: () => this.payOutage() });

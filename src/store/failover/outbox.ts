@@ -1,5 +1,6 @@
 import { groupBy, ignore, type Maybe } from '../../base';
 import type { Operation } from '../../config';
+import type { Clock } from '../clock';
 import { MustSplit, NoAnswer, type Result, type SharedStore } from '../contract';
 import { chargedIndexes, isRefused, partOf, undoOf } from '../operations';
 import { runApart } from './apart';
@@ -26,6 +27,7 @@ export class Outbox {
 
   constructor(
     private readonly shared: SharedStore,
+    private readonly clock: Clock,
     /** Hears the result of each change that nobody was waiting for. */
     private readonly onDelivered: (operation: Operation, result: Result) => void,
   ) {}
@@ -93,7 +95,7 @@ export class Outbox {
   }
 
   private holdInDoubt(operation: Operation, lateResult: NoAnswer['lateResult']): void {
-    const parts = this.hold(operation, lateResult !== undefined);
+    const parts = this.hold(this.dated(operation), lateResult !== undefined);
     lateResult
       ?.then((result) => {
         for (const part of parts) {
@@ -105,6 +107,15 @@ export class Outbox {
         if (result) this.onDelivered(operation, result);
       })
       .catch(ignore);
+  }
+
+  /** A slot that is renewed late must keep the time of its renewal, which is where its release will look for it. */
+  private dated(operation: Operation): Operation {
+    if (operation.step !== 'charge') return operation;
+    const checks = operation.checks.map((check) =>
+      check.algorithm.kind === 'concurrency' ? { ...check, admittedAt: check.admittedAt ?? this.clock() } : check,
+    );
+    return { ...operation, checks };
   }
 
   private hold(operation: Operation, isInDoubt: boolean): Held[] {

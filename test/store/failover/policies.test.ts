@@ -240,3 +240,22 @@ describe.each(Object.entries(OUTAGES))('through the outage of a %s Redis', (name
     expect((await rig.witness(HOURLY).peek('b')).limit).toBe(100);
   });
 });
+
+scenario(
+  "a slot's renewal that Redis lost does not take the slot again after the outage",
+  async (rig) => {
+    const clock = testClock();
+    await rig.start(DURABLE);
+    const limiter = rig.limiter({ concurrency: 1, clock });
+    const holder = await limiter.consume('a');
+    rig.server.freeze();
+    clock.advance(4000);
+    await limiter.consume('a');
+    await rig.server.kill();
+    clock.advance(1000);
+    await holder.release();
+    await rig.server.start();
+    expect(await recovered(limiter)).toMatchObject({ allowed: true });
+  },
+  ['a URL'],
+);
