@@ -4,7 +4,10 @@ import {
   CLIENTS_KEPT_MS,
   type History,
   type Ledger,
+  LISTS,
+  type List,
   MINUTE_MS,
+  MOST_LISTED,
   noCounts,
   periodsBetween,
   RANKINGS,
@@ -13,6 +16,8 @@ import {
   TRAFFIC_KEPT_MS,
 } from './ledger';
 import { OUTCOMES } from './outcomes';
+import { QUOTAS_KEPT_MS } from './quotas';
+import { REFUSALS_KEPT_MS } from './refusals';
 import type { ClientCount, TrafficPoint } from './reports';
 import { TRACKED_CLIENTS } from './tally';
 
@@ -20,12 +25,19 @@ import { TRACKED_CLIENTS } from './tally';
 
 const PAGE_MS = 5 * MINUTE_MS;
 const KINDS: Record<Ranking, string> = { heaviest: 'heaviest', mostRefused: 'refused' };
+const LISTS_KEPT_MS: Record<List, number> = {
+  refusals: REFUSALS_KEPT_MS,
+  quotas: QUOTAS_KEPT_MS,
+  changes: 90 * 86_400_000,
+};
+/** A list is not divided into periods. */
+const ALL_TIME = 0;
 
 /** The history of every process that records a limiter. */
 export class FleetHistory implements History {
   constructor(private readonly shared: SharedHistory) {}
 
-  add({ steps, minutes }: Ledger): Promise<unknown> {
+  add({ steps, minutes, lists }: Ledger): Promise<unknown> {
     const writes: Promise<unknown>[] = [];
     for (const step of steps.values()) {
       const counts = OUTCOMES.filter((outcome) => step[outcome] > 0).map((outcome): [string, number] => [
@@ -43,6 +55,11 @@ export class FleetHistory implements History {
           );
       }
     }
+    for (const list of LISTS) {
+      const entries = lists[list].top(CLIENTS_AT_ONCE);
+      if (entries.length > 0)
+        writes.push(this.shared.setScores(list, ALL_TIME, entries, LISTS_KEPT_MS[list], MOST_LISTED));
+    }
     return Promise.all(writes);
   }
 
@@ -52,6 +69,10 @@ export class FleetHistory implements History {
       const [second, outcome] = field.split(':');
       return { at: Number(second) * 1000, ...noCounts(), [outcome]: count };
     });
+  }
+
+  list(list: List, most: number): Promise<[string, number][]> {
+    return this.shared.topScores(list, ALL_TIME, most);
   }
 
   async clients(ranking: Ranking, minute: number): Promise<ClientCount[]> {

@@ -1,6 +1,6 @@
 import { OUTCOMES, type Outcome } from './outcomes';
-import type { ClientCount, Counts, TopClients, TrafficPoint } from './reports';
-import { highest, Tally } from './tally';
+import type { Change, ClientCount, Counts, TopClients, TrafficPoint } from './reports';
+import { highest, Scores, Tally } from './tally';
 
 export const STEP_MS = 5000;
 export const MINUTE_MS = 60_000;
@@ -13,12 +13,18 @@ export const CLIENTS_AT_ONCE = 200;
 export const RANKINGS = ['heaviest', 'mostRefused'] as const;
 export type Ranking = (typeof RANKINGS)[number];
 
+export const LISTS = ['refusals', 'quotas', 'changes'] as const;
+export type List = (typeof LISTS)[number];
+export const MOST_LISTED = 1000;
+
 /** What has been decided lately, by one process or by all. */
 export interface History {
   /** The steps that had decisions from `from` on, and perhaps earlier ones, in any order. */
   traffic(from: number, now: number): Promise<TrafficPoint[]>;
   /** The top of the minute that starts at `minute`. */
   clients(ranking: Ranking, minute: number): Promise<ClientCount[]>;
+  /** A list's entries, the highest score first. That of a refusal or a change is its time. */
+  list(list: List, most: number): Promise<[text: string, score: number][]>;
 }
 
 export function startOf(time: number, lengthMs: number): number {
@@ -62,6 +68,10 @@ export async function topClients(history: History, now: number, most: number): P
   return { heaviest, mostRefused };
 }
 
+export async function recentChanges(history: History, most: number): Promise<Change[]> {
+  return (await history.list('changes', most)).map(([text]) => JSON.parse(text));
+}
+
 /** Adds the entry for a new period, and drops those that are further than `keptMs` from it. */
 function open<T>(periods: Map<number, T>, start: number, keptMs: number, entry: T): T {
   for (const other of periods.keys()) if (Math.abs(start - other) > keptMs) periods.delete(other);
@@ -73,6 +83,11 @@ function open<T>(periods: Map<number, T>, start: number, keptMs: number, entry: 
 export class Ledger implements History {
   readonly steps = new Map<number, TrafficPoint>();
   readonly minutes = new Map<number, Record<Ranking, Tally>>();
+  readonly lists = {
+    refusals: new Scores(MOST_LISTED),
+    quotas: new Scores(MOST_LISTED),
+    changes: new Scores(MOST_LISTED),
+  };
 
   add(outcome: Outcome, key: string, now: number): void {
     const at = startOf(now, STEP_MS);
@@ -92,5 +107,9 @@ export class Ledger implements History {
 
   async clients(ranking: Ranking, minute: number): Promise<ClientCount[]> {
     return this.minutes.get(minute)?.[ranking].top(CLIENTS_AT_ONCE) ?? [];
+  }
+
+  async list(list: List, most: number): Promise<[string, number][]> {
+    return this.lists[list].top(most);
   }
 }

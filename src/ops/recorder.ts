@@ -1,29 +1,37 @@
 import { setTimeout } from 'node:timers';
 import { ignore, inBackground } from '../base';
-import type { Inspection } from '../limiter';
+import type { Inspection, InternalDecision } from '../limiter';
 import { FleetHistory } from './fleet-history';
-import { type History, Ledger } from './ledger';
-import { onDecision } from './outcomes';
+import { type History, Ledger, type List } from './ledger';
+import { type Outcome, onDecision } from './outcomes';
+import { noteQuotas } from './quotas';
+import { noteLinks, refusalText } from './refusals';
+import type { Change } from './reports';
 
 const SEND_AFTER_MS = 1000;
 
-/** Records a limiter's decisions in the process, and adds them to the fleet's in the background. */
+/** Records a limiter's decisions and changes in the process, and adds them to the fleet's in the background. */
 class Recorder {
   private readonly own = new Ledger();
   private readonly fleet: FleetHistory | undefined;
   private unsent = new Ledger();
   private isSendDue = false;
+  /** Keeps the changes of one millisecond in order. */
+  private lastChange = 0;
 
   constructor(private readonly limiter: Inspection) {
     const { history } = limiter.storage.control;
     this.fleet = history && new FleetHistory(history);
-    onDecision(limiter, (outcome, { key }) => {
-      const now = limiter.clock();
-      this.own.add(outcome, key, now);
-      if (!this.fleet) return;
-      this.unsent.add(outcome, key, now);
-      if (!this.isSendDue) inBackground(() => this.sendLater());
-    });
+    onDecision(limiter, (outcome, decision) => this.addDecision(outcome, decision as InternalDecision));
+  }
+
+  /** It never rejects. */
+  async addChange(change: Omit<Change, 'at'>): Promise<void> {
+    const at = this.limiter.clock();
+    this.lastChange = Math.max(at, this.lastChange + 0.01);
+    this.addToList('changes', JSON.stringify({ at, ...change }), this.lastChange);
+    if (!this.limiter.degraded) await this.send().catch(ignore);
+    this.sendLater();
   }
 
   /** Reads the fleet's history if there is one to be had, and otherwise this process's. */
@@ -39,21 +47,45 @@ class Recorder {
     return { ...(await read(this.own)), source: 'process' };
   }
 
+  private addDecision(outcome: Outcome, decision: InternalDecision): void {
+    const now = this.limiter.clock();
+    this.own.add(outcome, decision.key, now);
+    if (this.fleet) this.unsent.add(outcome, decision.key, now);
+    noteQuotas(decision, now, this.addQuota);
+    this.sendLater();
+    if (decision.allowed) return;
+    this.addToList('refusals', refusalText(this.limiter, decision), now);
+    noteLinks(this.limiter, decision);
+  }
+
+  private readonly addQuota = (text: string, score: number): void => this.addToList('quotas', text, score);
+
+  private addToList(list: List, text: string, score: number): void {
+    this.own.lists[list].set(text, score);
+    if (this.fleet) this.unsent.lists[list].set(text, score);
+  }
+
   private sendLater(): void {
+    if (this.isSendDue || !this.fleet) return;
     this.isSendDue = true;
     const send = (): void => {
       this.isSendDue = false;
       if (this.limiter.degraded) this.sendLater();
       else this.send().catch(ignore);
     };
-    setTimeout(send, SEND_AFTER_MS).unref();
+    inBackground(() => setTimeout(send, SEND_AFTER_MS).unref());
   }
 
-  /** A write that fails is not repeated, since it may have arrived. */
+  /** Counts that fail are not sent again, since they may have arrived. A change can be written twice with no harm. */
   private async send(): Promise<void> {
     const { unsent } = this;
     this.unsent = new Ledger();
-    await this.fleet?.add(unsent);
+    try {
+      await this.fleet?.add(unsent);
+    } catch (error) {
+      for (const entry of unsent.lists.changes.top()) this.unsent.lists.changes.set(...entry);
+      throw error;
+    }
   }
 }
 

@@ -1,4 +1,5 @@
 // The shapes of what the admin API and the command answer with. Only types, since the dashboard reads them too.
+import type { Ban, DecisionOutcome } from '../limiter';
 import type { Override } from '../store';
 import type { Outcome } from './outcomes';
 
@@ -52,6 +53,8 @@ export interface LimiterSummary {
   id: string;
   degraded: boolean;
   lastFiveMinutes: Counts;
+  /** Those for everyone. */
+  overrides: Override[];
 }
 
 export interface LimiterStatus extends LimiterReport, TopClients {
@@ -61,4 +64,130 @@ export interface LimiterStatus extends LimiterReport, TopClients {
   source: 'fleet' | 'process';
   stepMs: number;
   traffic: TrafficPoint[];
+  access: Access;
+  refusals: Refusal[];
+  changes: Change[];
+  /** The 100 that end last, of `banCount`. Null while they cannot be read, and so are `quotas`. */
+  bans: Ban[] | null;
+  banCount: number;
+  /** Which of the clients in the other lists are banned. */
+  banned: string[];
+  quotas: Usage[] | null;
+}
+
+/** What `authorize` may return in place of `true`. */
+export interface Access {
+  /** `'read'` shows everything and changes nothing. */
+  access: 'read' | 'write';
+  /** Who it is, for the trail of changes. */
+  name?: string;
+}
+
+/** The latest of the refusals that have all else in common. */
+export interface Refusal {
+  at: number;
+  key: string;
+  /** The request's other clients, as a login has a name and an address. */
+  others: string[];
+  outcome: DecisionOutcome;
+  rule: string;
+  method: string | null;
+  route: string | null;
+}
+
+/** What one client has used of one rule. `limit` and `overage` are null where only the app's functions could tell. */
+export interface Usage {
+  key: string;
+  plan: string | null;
+  rule: string;
+  used: number;
+  limit: number | null;
+  overage: number | null;
+  resetsAt: number | null;
+  banned: boolean;
+}
+
+/** One rule in a client's report. Null is unknown. */
+export interface RuleUsage {
+  key: string;
+  name: string;
+  /** Set if each method has a count of its own. */
+  method: string | null;
+  limit: number | null;
+  remaining: number | null;
+  used: number;
+  overage: number | null;
+  resetMs: number | null;
+  /** It has no room for a request. Unless it is in shadow, it refuses. */
+  isSpent: boolean;
+  shadow: boolean;
+  soft: boolean;
+  override: Override | null;
+}
+
+/** Something that refuses the client `key` now. */
+export interface Cause {
+  key: string;
+  kind: 'limit' | 'in flight' | 'lockout' | 'manual ban' | 'earned ban' | 'deny';
+  rule: string | null;
+  /** Null if waiting will not help. */
+  until: number | null;
+  /** The override that gives the rule its limit. */
+  override: Override | null;
+}
+
+/** It has the fields of a decision, with null for what is unknown. */
+export interface Standing {
+  limiter: string;
+  key: string;
+  now: number;
+  /** Whether anything is recorded under this key. */
+  isSeen: boolean;
+  plan: string | null;
+  allowed: boolean;
+  outcome: DecisionOutcome | 'unknown';
+  retryAfterMs: number;
+  rule: string;
+  limit: number | null;
+  remaining: number | null;
+  used: number;
+  resetMs: number;
+  delayMs: number;
+  violated: string[];
+  degraded: boolean;
+  rules: RuleUsage[];
+  causes: Cause[];
+}
+
+export interface ClientReport extends Standing {
+  /** Why no request can have this key. */
+  problem: string | null;
+  /** For a key that is not seen: clients that may have been meant. */
+  similar: string[];
+  /** What refuses the other clients of this one's refused requests, such as the address of a login name. */
+  linkedCauses: Cause[];
+  refusals: Refusal[];
+}
+
+export type Action = 'ban' | 'unban' | 'reset' | 'override' | 'clear-override';
+
+/** A change in words: as a question before it is made, and as a statement afterwards. */
+export interface Preview {
+  question: string;
+  text: string;
+  warning: string | undefined;
+}
+
+/** An entry in the trail of changes. */
+export interface Change {
+  at: number;
+  by: string | null;
+  via: 'dashboard' | 'command';
+  action: Action;
+  /** Null for everyone, and `rule` for every rule. */
+  key: string | null;
+  rule: string | null;
+  text: string;
+  /** Whether the store said at the time that it had the change. */
+  confirmed: boolean;
 }

@@ -39,3 +39,27 @@ export class Tally {
     }
   }
 }
+
+/** Keeps the texts with the highest scores, in bounded memory. */
+export class Scores {
+  private entries = new Map<string, number>();
+  /** No score below this can be among the highest. */
+  private floor = -Infinity;
+
+  constructor(private readonly most: number) {}
+
+  set(text: string, score: number): void {
+    if (score < this.floor || this.entries.set(text, score).size < 2 * this.most) return;
+    const kept = this.top();
+    this.entries = new Map(kept.toReversed());
+    this.floor = kept[kept.length - 1][1];
+  }
+
+  /** Among equals, the newest first. */
+  top(most = this.most): [text: string, score: number][] {
+    return [...this.entries]
+      .reverse()
+      .sort((a, b) => b[1] - a[1])
+      .slice(0, most);
+  }
+}

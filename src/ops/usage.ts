@@ -1,58 +1,62 @@
-import { groupBy } from '../base';
-import { bareCheckOf, type Rule } from '../config';
-import { type Inspection, withOverrides } from '../limiter';
+import type { Rule } from '../config';
+import type { Inspection } from '../limiter';
+import type { StateName } from '../store';
+import type { Usage } from './reports';
+import { readState, rulesByCounter, termsOf, withUnknownLimit } from './terms';
 
-/** What one client has used of one rule. */
-export interface Usage {
-  key: string;
-  rule: string;
-  used: number;
-  /** Null where it depends on the client's plan or on a function, which only the app knows. */
-  limit: number | null;
-  banned: boolean;
-}
-
-/** `rules` share a count, as those of different plans do. */
-async function usageOf(limiter: Inspection, rules: Rule[], key: string): Promise<Usage> {
-  const { storage, clock } = limiter;
-  const written = rules.map((rule) => bareCheckOf(rule, clock()));
-  const { checks } = withOverrides(limiter, { step: 'peek', checks: written, clients: rules.map(() => key) });
-  const [check] = checks;
-  const { states, now, fallback } = await storage.store.run({ step: 'peek', checks: [check], clients: [key] });
-  if (fallback !== undefined) throw storage.health?.unavailable();
-  const isFixed = ({ limit, returned }: Rule): boolean => typeof limit === 'number' && !returned;
-  const isKnown = checks.every(
-    (each, index) => each.limit === check.limit && (each !== written[index] || isFixed(each.rule)),
-  );
-  return {
-    key,
-    rule: [...new Set(rules.map((rule) => rule.name))].join(' or '),
-    used: check.capacity - states[0].free,
-    limit: isKnown ? check.limit : null,
-    banned: states[0].bannedUntil > now,
+/** What these states hold, but for those that are empty or of no rule. It rejects if the store cannot say. */
+export async function usageIn(limiter: Inspection, names: StateName[]): Promise<Usage[]> {
+  const byCounter = rulesByCounter(limiter.policy.knownRules());
+  const read = async ({ counter, client }: StateName): Promise<Usage[]> => {
+    if (!byCounter.has(counter) && !limiter.policy.rulesFunction) return [];
+    const { plan, returned, among } = await termsOf(limiter, client);
+    const sharing: Rule[] = byCounter.get(counter) ?? returned?.filter((rule) => rule.counter === counter) ?? [];
+    if (sharing.length === 0) return [];
+    const { usage, bannedUntil, degraded } = await readState(
+      limiter,
+      among(sharing) ?? withUnknownLimit(sharing),
+      client,
+    );
+    if (degraded) throw limiter.storage.health?.unavailable();
+    const { name: rule, used, limit, overage, resetMs } = usage;
+    const resetsAt = resetMs ? limiter.clock() + resetMs : null;
+    const banned = bannedUntil > 0;
+    return used > 0 || banned
+      ? [{ key: client, plan: plan ?? null, rule, used, limit, overage, resetsAt, banned }]
+      : [];
   };
+  return (await Promise.all(names.map(read))).flat();
 }
 
-/** The clients that have used most, banned ones first. It reads every count, and holds one page of them at a time. */
-export async function highestUsage(limiter: Inspection, most: number): Promise<Usage[]> {
-  const byCounter = groupBy(limiter.policy.knownRules(), (rule) => rule.counter);
-  let top = new Map<string, Usage>();
+/** Every client's usage, a page at a time. With `rule`, under the rules of that name alone. */
+export async function* allUsage(limiter: Inspection, rule?: string): AsyncGenerator<Usage[]> {
+  const byCounter = rulesByCounter(limiter.policy.knownRules());
+  // A scan may give a key twice, and nobody must be billed twice.
+  const seen = new Map<string, Set<string>>();
+  const isWanted = ({ counter, client }: StateName): boolean => {
+    if (rule !== undefined && byCounter.get(counter)?.every(({ name }) => name !== rule)) return false;
+    const clients = seen.get(counter) ?? new Set();
+    seen.set(counter, clients);
+    return clients.size < clients.add(client).size;
+  };
   for await (const page of limiter.storage.control.states()) {
-    const reads = page.map(async ({ counter, client }) => {
-      const rules = byCounter.get(counter);
-      const usage = rules && (await usageOf(limiter, rules, client));
-      if (usage && (usage.banned || usage.used > 0)) top.set(counter + client, usage);
-    });
-    await Promise.all(reads);
-    top = new Map(rank([...top]).slice(0, most));
+    const found = await usageIn(limiter, page.filter(isWanted));
+    yield rule === undefined
+      ? found
+      : found.filter((usage) => usage.rule.split(' or ').includes(rule) || usage.rule === rule);
   }
-  return [...top.values()];
 }
 
-/** A ban marks each of a client's counts, and is worth one line. */
-function rank(entries: [string, Usage][]): [string, Usage][] {
-  const banned = new Set<string>();
-  return entries
-    .sort(([, a], [, b]) => Number(b.banned) - Number(a.banned) || b.used - a.used || (a.key < b.key ? -1 : 1))
-    .filter(([, usage]) => !usage.banned || (!banned.has(usage.key) && banned.add(usage.key)));
+/** The clients that have used most, banned ones first. */
+export async function highestUsage(limiter: Inspection, most: number): Promise<Usage[]> {
+  let top: Usage[] = [];
+  for await (const page of allUsage(limiter)) {
+    // A ban marks each of a client's counts, and is worth one line.
+    const banned = new Set<string>();
+    top = [...top, ...page]
+      .sort((a, b) => Number(b.banned) - Number(a.banned) || b.used - a.used || (a.key < b.key ? -1 : 1))
+      .filter((usage) => !usage.banned || (!banned.has(usage.key) && banned.add(usage.key)))
+      .slice(0, most);
+  }
+  return top;
 }

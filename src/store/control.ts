@@ -23,6 +23,8 @@ export interface SharedHistory {
   counts(kind: string, start: number): Promise<[field: string, count: number][]>;
   /** Keeps only the `most` highest. */
   addScores(kind: string, start: number, scores: [string, number][], keptMs: number, most: number): Promise<unknown>;
+  /** Replaces the members' scores, and keeps only the `most` highest. */
+  setScores(kind: string, start: number, scores: [string, number][], keptMs: number, most: number): Promise<unknown>;
   topScores(kind: string, start: number, most: number): Promise<[member: string, score: number][]>;
 }
 

@@ -12,7 +12,7 @@ const REAL_TIME = { clock: undefined, timeout: '10s' };
 
 function run(args, url = '') {
   return new Promise<{ code; stdout; stderr }>((resolve) => {
-    execFile(process.execPath, [WEIR, ...args], { env: { REDIS_URL: url } }, (error, stdout, stderr) =>
+    execFile(process.execPath, [WEIR, ...args], { env: { REDIS_URL: url, USER: 'kim' } }, (error, stdout, stderr) =>
       resolve({ code: error?.code ?? 0, stdout, stderr }),
     );
   });
@@ -66,15 +66,20 @@ function everyCommand(kit, url) {
       { key: 'alice', used: 4, limit: 5 },
       { key: 'user:7', used: 3 },
     ]);
+    expect(await json('bans', name)).toMatchObject([{ key: 'bob', manual: true }]);
+    expect(new Set((await json('usage', name)).map(({ key }) => key)).size).toBe(3001);
     await json('unban', name, 'bob');
     await json('reset', name, 'alice');
     expect([(await limiter.peek('bob')).allowed, (await limiter.peek('alice')).remaining]).toEqual([true, 5]);
 
     await json('set', name, '--key', 'alice', '--limit', '50', '--for', '1h');
     await until(async () => (await limiter.peek('alice')).limit === 50);
-    expect((await weir('list')).stdout).toMatch(/alice +50 +in (1 hour|60 minutes)/);
+    expect((await weir('list')).stdout).toMatch(/alice +50 +in 1 hour, at [\d-]+ [\d:]+ UTC/);
     await json('unset', name, '--key', 'alice');
     await until(async () => (await limiter.peek('alice')).limit === 5);
+    const changes = await json('changes', name);
+    expect(changes.map(({ action }) => action)).toEqual(['clear-override', 'override', 'reset', 'unban', 'ban']);
+    expect(changes[0]).toMatchObject({ by: 'kim', via: 'command', key: 'alice', confirmed: true });
   });
 }
 
@@ -147,7 +152,74 @@ describe('on Redis', () => {
       { limit: 7, remaining: 4 },
     ]);
     const [{ usage }] = await json('top', 'api');
-    expect(usage).toMatchObject(Array(2).fill({ key: decision.key, used: 3, limit: null }));
+    expect(usage).toMatchObject(Array(2).fill({ key: decision.key, plan: 'pro', used: 3 }));
+    expect(usage.map(({ limit }) => limit).sort()).toEqual([7, 99]);
+    expect((await weir('inspect', 'api', decision.key)).stdout).toMatch(/is allowed\.\nPlan: pro\n.*quota +99 +3 +96/s);
+    const stranger = await weir('inspect', 'api', '["other","red"]');
+    expect(stranger).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/no usage recorded.*Plan: unknown.*quota +unknown/s),
+    });
+  });
+
+  test("`usage` gives each client's own limit and overage, with keys that stay text", async () => {
+    const rules = (key) => [
+      { name: 'monthly', limit: key === 'acme' ? 4 : 100, calendar: 'month', soft: true },
+      { name: 'burst', limit: 50 },
+    ];
+    const limiter = kit.limiter({ rules });
+    const keys = [
+      'acme',
+      '42',
+      '192.0.2.1',
+      'march',
+      '=1+1',
+      '@a',
+      '007',
+      '1e5',
+      '3-4',
+      'SEPT2',
+      '1234567890123456',
+      'a,"b"',
+    ];
+    for (const key of keys) await limiter.consume(key, 6);
+    await limiter.close();
+    const [heading, ...lines] = (await weir('usage', 'api', '--rule', 'Monthly')).stdout.trimEnd().split('\n');
+    expect(heading).toBe('key,plan,rule,used,limit,overage,resetsAt');
+    const others = [
+      '42',
+      '192.0.2.1',
+      'march',
+      "'=1+1",
+      "'@a",
+      "'007",
+      "'1e5",
+      "'3-4",
+      "'SEPT2",
+      "'1234567890123456",
+      '"a,""b"""',
+    ];
+    expect(lines.map((line) => line.replace(/,[\d-]+T[\d:.]+Z$/, '')).sort()).toEqual(
+      ['acme,,monthly,6,4,2', ...others.map((key) => `${key},,monthly,6,100,0`)].sort(),
+    );
+    expect((await json('usage', 'api')).map(({ key }) => key).sort()).toEqual([...keys, ...keys].sort());
+  });
+
+  test('`--rule` keeps user 7 apart from organisation 7', async () => {
+    const limiter = kit.limiter({
+      rules: [
+        { name: 'user', limit: 5, window: '1h' },
+        { name: 'org', limit: 9, window: '1h' },
+      ],
+    });
+    await limiter.consume('7', 2);
+    expect((await weir('reset', 'api', '7', '--rule', 'user')).stdout).toBe('Reset 7 on api, rule user.\n');
+    expect((await limiter.peek('7')).rules).toMatchObject([{ used: 0 }, { used: 2 }]);
+    await json('ban', 'api', '7', '--rule', 'org');
+    await json('unban', 'api', '7', '--rule', 'user');
+    expect((await weir('bans', 'api')).stdout).toMatch(/^7 +org +manual +in 1 hour/m);
+    await json('unban', 'api', '7', '--rule', 'org');
+    expect(await limiter.bans()).toEqual([]);
   });
 
   test('a key that is not plain text is printed harmlessly, and can be acted on as printed', async () => {
@@ -180,6 +252,8 @@ describe('on Redis', () => {
   test.each([
     ['inspect nope a', 3, "no limiter 'nope'. Use one of 'api'"],
     ['set api --rule nope --limit 1', 3, "no rule 'nope'"],
+    ['ban api A', 3, "Did you mean 'a'?"],
+    ['usage api --rule nope', 3, "no rule 'nope'"],
     ['unset api', 3, 'no such override'],
     ['set api --limit lots', 2, "`--limit` is 'lots'"],
     ['ban api a --for never', 2, "`--for` is 'never'"],

@@ -34,13 +34,16 @@ describe.each([
   const ban = (http) => http.post('/admin/api/limiters/api/ban');
   const BAN = { key: '192.0.2.1', for: '1h' };
 
-  test.each([false, undefined, 'true', 1, {}])('`authorize` answering %p keeps every route shut', async (answer) => {
-    const { http } = open({ authorize: async () => answer });
-    for (const path of ['', '/assets/dashboard.js', '/api/limiters', '/api/limiters/api']) {
-      await http.get(`/admin${path}`).expect(403);
-    }
-    for (const action of ACTIONS) await http.post(`/admin/api/limiters/api/${action}`).send(BAN).expect(403);
-  });
+  test.each([false, undefined, 'true', 1, {}, { name: 'kim' }, { access: true }])(
+    '`authorize` answering %p keeps every route shut',
+    async (answer) => {
+      const { http } = open({ authorize: async () => answer });
+      for (const path of ['', '/assets/dashboard.js', '/api/limiters', '/api/limiters/api']) {
+        await http.get(`/admin${path}`).expect(403);
+      }
+      for (const action of ACTIONS) await http.post(`/admin/api/limiters/api/${action}`).send(BAN).expect(403);
+    },
+  );
 
   test('`authorize` can ask for a password, answer by itself, or fail', async () => {
     const visit = (authorize) => open({ authorize }).http.get('/admin');
@@ -216,7 +219,14 @@ describe('on one Redis', () => {
     }
     expect((await status()).heaviest[0]).toEqual({ key: 'heavy', count: 120 });
     const keys = await server.admin.keys(`${kit.prefix}:api:[a-z]*`);
-    expect(keys.map((key) => key.split(':')[2]).sort()).toEqual(['heaviest', 'refused', 'settings', 'traffic']);
+    expect(keys.map((key) => key.split(':')[2]).sort()).toEqual([
+      'heaviest',
+      'imported',
+      'refusals',
+      'refused',
+      'settings',
+      'traffic',
+    ]);
     for (const key of keys) expect(await server.admin.ttl(key)).toBeGreaterThan(0);
     expect(await server.admin.zcard(keys.find((key) => key.includes('heaviest')))).toBe(1000);
   });

@@ -1,21 +1,30 @@
+import { once } from 'node:events';
 import type { Command } from 'commander';
-import { shortDuration } from '../../base';
 import { is, validateArgument } from '../../config';
 import type { Inspection, Scope } from '../../limiter';
-import { describeLimiter, FleetHistory, highestUsage, topClients } from '../../ops';
+import {
+  type Action,
+  allUsage,
+  describeLimiter,
+  FleetHistory,
+  highestUsage,
+  type Order,
+  recentChanges,
+  topClients,
+} from '../../ops';
 import type { SharedHistory } from '../../store';
-import { CliError, EXIT, formatNumber, note, print } from '../output';
+import { readAs } from '../arguments';
+import { CliError, EXIT, type GlobalOptions, note, print } from '../output';
 import { noAnswer, withFleet, withOperator } from './fleet';
-import { decisionView, listView, type TopReport, topView } from './views';
-
-interface Target {
-  key?: string;
-  rule?: string;
-}
+import { usageAsCsv, usageAsJson } from './usage-formats';
+import { bansView, changesView, clientView, listView, type TopReport, topView } from './views';
 
 const LIMITER_HELP = "the limiter's name";
 const KEY_HELP = 'an address, a user id, a token, a key as `top` shows it, or a JSON list of the parts of an array key';
-const DEFAULT_BAN = '1h';
+const DEFAULT_BAN_MS = 3_600_000;
+const MOST_CHANGES = 1000;
+
+const historyOf = ({ storage }: Inspection): FleetHistory => new FleetHistory(storage.control.history as SharedHistory);
 
 function list(_options: object, command: Command): Promise<void> {
   return withFleet(command, async (fleet) => {
@@ -25,9 +34,8 @@ function list(_options: object, command: Command): Promise<void> {
 }
 
 async function topOf(limiter: Inspection, most: number): Promise<TopReport> {
-  const history = new FleetHistory(limiter.storage.control.history as SharedHistory);
   const usage = await highestUsage(limiter, most);
-  return { limiter: limiter.name, usage, ...(await topClients(history, limiter.clock(), most)) };
+  return { limiter: limiter.name, usage, ...(await topClients(historyOf(limiter), limiter.clock(), most)) };
 }
 
 function top(name: string | undefined, options: { count: string }, command: Command): Promise<void> {
@@ -44,81 +52,66 @@ function top(name: string | undefined, options: { count: string }, command: Comm
 
 function inspect(_name: string, key: string, scope: Scope, command: Command): Promise<void> {
   return withOperator(command, async (operator) => {
-    const decision = await operator.inspect(key, scope);
-    if (decision.degraded) throw noAnswer();
-    print(command, decision, () => decisionView(decision));
-    const { plans } = describeLimiter(operator.limiter);
-    if (plans.length > 1 && scope.plan === undefined)
-      note(`this is under the client's last plan, or ${plans[0]} if that is not known. For another, add --plan.`);
+    const client = await operator.inspect(key, scope);
+    if (client.degraded) throw noAnswer();
+    print(command, client, () => clientView(client, operator.limiter.policy.book.plans.size > 0));
   });
 }
 
-/** Reports a change that Redis has confirmed. The key is left out, since it may be a credential. */
-function done(command: Command, { name }: Inspection, message: string): void {
-  print(command, { ok: true, limiter: name, action: command.name() }, () => [`${name}: ${message}.`]);
+function bans(_name: string, _options: object, command: Command): Promise<void> {
+  return withOperator(command, async ({ limiter }) => {
+    const found = await limiter.bans();
+    print(command, found, () => bansView(found));
+  });
 }
 
-function reset(_name: string, key: string, _options: object, command: Command): Promise<void> {
+function changes(_name: string, _options: object, command: Command): Promise<void> {
+  return withOperator(command, async ({ limiter }) => {
+    const found = await recentChanges(historyOf(limiter), MOST_CHANGES);
+    print(command, found, () => changesView(found));
+  });
+}
+
+function usage(_name: string, { rule }: { rule?: string }, command: Command): Promise<void> {
   return withOperator(command, async (operator) => {
-    await operator.reset(key);
-    done(command, operator.limiter, "the client's usage, strikes and ban are reset");
+    const format = command.optsWithGlobals<GlobalOptions>().json ? usageAsJson : usageAsCsv;
+    const pages = allUsage(operator.limiter, rule === undefined ? undefined : operator.ruleMeant(rule));
+    for await (const text of format(pages)) {
+      if (process.stdout.write(text)) continue;
+      // A reader that has seen enough, such as `head`, closes the pipe.
+      if (process.stdout.destroyed || !(await once(process.stdout, 'drain').catch(() => false))) return;
+    }
   });
 }
 
-function ban(
-  _name: string,
-  key: string,
-  bare: string | undefined,
-  options: { for?: string },
-  command: Command,
-): Promise<void> {
-  if (bare !== undefined && options.for !== undefined) throw new CliError('give the duration once.', EXIT.usage);
-  const duration = shortDuration(validateArgument(is.duration, bare ?? options.for ?? DEFAULT_BAN, '--for'));
+function change(command: Command, action: Action, order: Order): Promise<void> {
   return withOperator(command, async (operator) => {
-    await operator.ban(key, duration);
-    done(command, operator.limiter, `the client is banned for ${duration}`);
+    const { text, warning } = await operator.change(action, order);
+    print(command, { ok: true, limiter: operator.limiter.name, action: command.name(), warning }, () => [text]);
+    if (warning) note(warning);
   });
 }
 
-function unban(_name: string, key: string, _options: object, command: Command): Promise<void> {
-  return withOperator(command, async (operator) => {
-    await operator.unban(key);
-    done(command, operator.limiter, 'the client is not banned now');
-  });
-}
-
-function targetText({ key, rule }: Target): string {
-  return `${rule === undefined ? 'every rule' : `the rule ${rule}`}, for ${key === undefined ? 'everyone' : 'this client'}`;
-}
-
-function set(_name: string, options: Target & { limit: string; for?: string }, command: Command): Promise<void> {
-  const limit = validateArgument(is.count, options.limit, '--limit');
-  const lasts =
-    options.for === undefined ? undefined : shortDuration(validateArgument(is.duration, options.for, '--for'));
-  return withOperator(command, async (operator) => {
-    await operator.override({ key: options.key, rule: options.rule, limit, for: lasts });
-    const end = lasts ? `for ${lasts}` : 'until it is unset';
-    done(command, operator.limiter, `the limit is ${formatNumber(limit)} in ${targetText(options)}, ${end}`);
-  });
-}
-
-function unset(_name: string, target: Target, command: Command): Promise<void> {
-  return withOperator(command, async (operator) => {
-    await operator.clearOverride(target);
-    done(command, operator.limiter, `removed the override of ${targetText(target)}`);
-  });
+function ban(_name: string, key: string, bare: number | undefined, order: Order, command: Command): Promise<void> {
+  if (bare !== undefined && order.for !== undefined) throw new CliError('give the duration once.', EXIT.usage);
+  return change(command, 'ban', { ...order, key, for: bare ?? order.for ?? DEFAULT_BAN_MS });
 }
 
 /** The commands that look at and change running limiters, through Redis. */
 export function addOperateCommands(program: Command): void {
+  const duration = readAs(is.duration, '--for');
   const onLimiter = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<limiter>', LIMITER_HELP);
-  const onClient = (name: string, description: string): Command =>
-    onLimiter(name, description).argument('<key>', KEY_HELP);
-  const onOverride = (name: string, description: string): Command =>
+  const changing = (name: string, description: string): Command =>
     onLimiter(name, description)
+      .option('--rule <rule>', 'one rule rather than all')
+      .option('--force', 'go on though the key has no usage, and one in other letter case has');
+  const onClient = (name: string, description: string): Command =>
+    changing(name, description).argument('<key>', KEY_HELP);
+  const onOverride = (name: string, description: string, action: Action): Command =>
+    changing(name, description)
       .option('--key <key>', `one client rather than everyone: ${KEY_HELP}`)
-      .option('--rule <rule>', 'one rule rather than all');
+      .action((_name, order, command) => change(command, action, order));
 
   program.command('list').description('show the named limiters, with their rules and overrides').action(list);
   program
@@ -127,19 +120,28 @@ export function addOperateCommands(program: Command): void {
     .argument('[limiter]', `${LIMITER_HELP} (default: all)`)
     .option('-n, --count <count>', 'how many clients to show', '10')
     .action(top);
-  onClient('inspect', 'show what a client has left, and spend nothing')
-    .option('--plan <plan>', "the client's plan (default: its last, or the first)")
-    .option('--method <method>', 'an HTTP method (default: the one with least left)')
+  onLimiter('inspect', 'show what a client has left and what refuses it, and spend nothing')
+    .argument('<key>', KEY_HELP)
+    .option('--plan <plan>', "a plan (default: the client's own, as the app last saw it)")
+    .option('--method <method>', 'an HTTP method (default: all)')
     .action(inspect);
-  onClient('reset', "forget a client's usage, strikes and ban").action(reset);
+  onLimiter('usage', "write every client's usage and overage, as CSV or with --json")
+    .option('--rule <rule>', 'one rule rather than all')
+    .action(usage);
+  onLimiter('bans', 'show the bans and lockouts in force').action(bans);
+  onLimiter('changes', 'show who changed what, from the dashboard or this command').action(changes);
+  onClient('reset', "forget a client's usage, strikes and ban").action((_name, key, order, command) =>
+    change(command, 'reset', { ...order, key }),
+  );
   onClient('ban', 'refuse a client for a time')
-    .argument('[duration]', 'the same as --for')
-    .option('--for <duration>', `how long: seconds, or text such as 15m (default: ${DEFAULT_BAN})`)
+    .argument('[duration]', 'the same as --for', duration)
+    .option('--for <duration>', 'how long: seconds, or text such as 15m (default: 1h)', duration)
     .action(ban);
-  onClient('unban', "lift a ban, and forget the client's strikes").action(unban);
-  onOverride('set', 'change a limit in every process, keeping usage so far')
-    .requiredOption('--limit <limit>', 'the limit to use instead')
-    .option('--for <duration>', 'how long: seconds, or text such as 15m (default: until it is unset)')
-    .action(set);
-  onOverride('unset', 'remove the override that was set with the same --key and --rule').action(unset);
+  onClient('unban', "lift a ban or lockout, and forget the client's strikes").action((_name, key, order, command) =>
+    change(command, 'unban', { ...order, key }),
+  );
+  onOverride('set', 'change a limit in every process, keeping usage so far', 'override')
+    .requiredOption('--limit <limit>', 'the limit to use instead', readAs(is.count, '--limit'))
+    .option('--for <duration>', 'how long: seconds, or text such as 15m (default: until it is unset)', duration);
+  onOverride('unset', 'remove the override that was set with the same --key and --rule', 'clear-override');
 }

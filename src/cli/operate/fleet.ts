@@ -59,5 +59,7 @@ export async function withFleet(command: Command, work: (fleet: Fleet) => Promis
 }
 
 export function withOperator(command: Command, work: (operator: Operator) => Promise<void>): Promise<void> {
-  return withFleet(command, async (fleet) => work(new Operator(await fleet.find(command.args[0]))));
+  const { SUDO_USER, USER, USERNAME } = process.env;
+  const who = { by: SUDO_USER || USER || USERNAME || null, via: 'command' } as const;
+  return withFleet(command, async (fleet) => work(new Operator(await fleet.find(command.args[0]), who)));
 }

@@ -1,6 +1,16 @@
-import ms from 'ms';
-import type { Decision } from '../../limiter';
-import type { LimiterReport, RuleReport, TopClients, Usage } from '../../ops';
+import type { Ban } from '../../limiter';
+import {
+  type Change,
+  type ClientReport,
+  causeText,
+  type LimiterReport,
+  type RuleReport,
+  type RuleUsage,
+  span,
+  standingText,
+  type TopClients,
+  type Usage,
+} from '../../ops';
 import type { Override } from '../../store';
 import { type Cell, formatNumber, table } from '../output';
 
@@ -9,8 +19,10 @@ export interface TopReport extends TopClients {
   usage: Usage[];
 }
 
-function span(milliseconds: number): string {
-  return ms(milliseconds, { long: true });
+const clockTime = (at: number): string => `${new Date(at).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
+
+function ending(at: number, now = Date.now()): string {
+  return `in ${span(at - now)}, at ${clockTime(at)}`;
 }
 
 function ruleCells({ name, limit, per, algorithm, key, shadow, plans, methods }: RuleReport): Cell[] {
@@ -19,12 +31,7 @@ function ruleCells({ name, limit, per, algorithm, key, shadow, plans, methods }:
 }
 
 function overrideCells({ rule, client, limit, until }: Override): Cell[] {
-  return [
-    rule || '(all)',
-    client || '(everyone)',
-    limit,
-    until === null ? 'when unset' : `in ${span(until - Date.now())}`,
-  ];
+  return [rule || '(all)', client || '(everyone)', limit, until === null ? 'when unset' : ending(until)];
 }
 
 /** A titled table, or nothing if it has no rows. */
@@ -57,16 +64,60 @@ export function topView({ limiter, usage, mostRefused }: TopReport): string[] {
   ];
 }
 
-function standing({ outcome, retryAfterMs }: Decision): string {
-  if (outcome === 'allowed') return 'is allowed';
-  if (outcome === 'shadow') return 'is allowed, though over a limit in shadow';
-  const state = outcome === 'banned' ? 'is banned' : 'is refused';
-  return Number.isFinite(retryAfterMs) ? `${state} for ${span(retryAfterMs)}` : `${state}, and waiting will not help`;
+function usageCells(rule: RuleUsage, { key, now }: ClientReport): Cell[] {
+  const { name, method, limit, used, remaining, resetMs, isSpent, shadow, soft, override } = rule;
+  const marks = [
+    isSpent && (shadow ? 'would refuse' : 'refuses'),
+    shadow && 'shadow',
+    soft && 'soft',
+    override && 'override',
+  ];
+  const label = [name, method, rule.key !== key && `as ${rule.key}`].filter(Boolean).join(' ');
+  const whole = resetMs === null ? 'unknown' : resetMs > 0 ? ending(now + resetMs, now) : 'now';
+  return [label, limit ?? 'unknown', used, remaining ?? 'unknown', whole, marks.filter(Boolean).join(', ')];
 }
 
-export function decisionView(decision: Decision): string[] {
-  const rows = decision.rules.map(({ name, limit, remaining, resetMs }) => {
-    return [name, limit, remaining, resetMs > 0 ? `in ${span(resetMs)}` : 'now'];
-  });
-  return [`${decision.key} ${standing(decision)}.`, '', ...table(['RULE', 'LIMIT', 'LEFT', 'WHOLE AGAIN'], rows)];
+export function clientView(client: ClientReport, hasPlans: boolean): string[] {
+  const { key, now, plan, problem, similar, rules, causes, linkedCauses, refusals } = client;
+  const standing = standingText(client).toLowerCase();
+  const hint = similar.length > 0 ? [`Did you mean ${similar.join(' or ')}?`] : [];
+  if (problem) return [problem.replace(/^t/, 'T'), ...hint];
+  const causeRows = [...causes, ...linkedCauses].map((cause) => [
+    cause.key,
+    causeText(cause),
+    cause.until === null ? 'waiting will not help' : ending(cause.until, now),
+  ]);
+  const refusalRows = refusals.map(({ at, rule, method, route }) => [clockTime(at), rule, method ?? '', route ?? '']);
+  return [
+    /^(no|limits) /.test(standing) ? `${key}: ${standing}.` : `${key} is ${standing}.`,
+    ...hint,
+    ...(hasPlans ? [`Plan: ${plan ?? 'unknown. To see the limits of one, add --plan.'}`] : []),
+    ...section('Causes', ['CLIENT', 'CAUSE', 'ENDS'], causeRows),
+    ...section(
+      'Rules',
+      ['RULE', 'LIMIT', 'USED', 'LEFT', 'WHOLE AGAIN', ''],
+      rules.map((rule) => usageCells(rule, client)),
+    ),
+    ...section('Recent refusals', ['TIME', 'RULE', 'METHOD', 'ROUTE'], refusalRows),
+  ];
+}
+
+export function bansView(bans: Ban[]): string[] {
+  const rows = bans.map(({ key, rule, manual, until }) => [
+    key,
+    rule ?? '(all)',
+    manual ? 'manual' : 'earned',
+    ending(until),
+  ]);
+  return rows.length > 0 ? table(['CLIENT', 'RULE', 'KIND', 'ENDS'], rows) : ['Nobody is banned.'];
+}
+
+export function changesView(changes: Change[]): string[] {
+  const rows = changes.map(({ at, by, via, text, confirmed }) => [
+    clockTime(at),
+    by ?? '?',
+    via,
+    confirmed ? text : `${text} (not confirmed)`,
+  ]);
+  return rows.length > 0 ? table(['TIME', 'WHO', 'FROM', 'CHANGE'], rows) : ['No changes are recorded.'];
 }

@@ -3,55 +3,39 @@ import * as v from 'valibot';
 import { WeirError } from '../../base';
 import { is, optionsObject, validateArgument } from '../../config';
 import type { ClientKey, Inspection } from '../../limiter';
-import { NotFound, nameMeant, Operator } from '../operator';
-import { recorderOf } from '../recorder';
-import { fail, jsonOnly, sameOriginOnly } from './guards';
-import { RANGES, type Range, statusOf, summaryOf } from './status';
+import { NotFound, nameMeant, Operator, type Order } from '../operator';
+import type { Action } from '../reports';
+import { accessOf, fail, jsonOnly, sameOriginOnly, writersOnly } from './guards';
+import { RANGES, type Range, Status } from './status';
 
 const range = v.optional(is.oneOf(Object.keys(RANGES) as Range[]), '5m');
 /** The limiter checks a key itself, and never repeats one in an error. */
-const key = v.custom<ClientKey>(() => true);
-const duration = v.pipe(
-  is.duration,
-  v.transform((milliseconds) => `${milliseconds}ms`),
-);
-const target = { key: v.optional(key), rule: v.optional(is.label) };
+const key = v.custom<ClientKey>((value) => value !== undefined, 'it is required');
+const flag = v.optional(v.boolean('use true or false'));
+const onClient = { key, rule: v.optional(is.label), force: flag, preview: flag };
+const onOverride = { ...onClient, key: v.optional(key) };
 const jsonText = v.pipe(v.string(), v.parseJson(undefined, 'send JSON'));
 
-type Action = (operator: Operator, body: unknown) => Promise<unknown>;
-
-function action<T>(
-  schema: v.GenericSchema<unknown, T>,
-  run: (operator: Operator, body: T) => Promise<unknown>,
-): Action {
-  return (operator, body) => run(operator, validateArgument(schema, body, 'body'));
-}
-
-// All are POSTs, the look-up too: a key may be a credential, and URLs end up in logs.
-const ACTIONS: Record<string, Action> = {
-  inspect: action(
-    optionsObject({ key, plan: v.optional(is.label), method: v.optional(is.label) }),
-    (operator, { key, ...scope }) => operator.inspect(key, scope),
-  ),
-  reset: action(optionsObject({ key }), (operator, body) => operator.reset(body.key)),
-  ban: action(optionsObject({ key, for: duration }), (operator, body) => operator.ban(body.key, body.for)),
-  unban: action(optionsObject({ key }), (operator, body) => operator.unban(body.key)),
-  override: action(optionsObject({ ...target, limit: is.count, for: v.optional(duration) }), (operator, body) =>
-    operator.override(body),
-  ),
-  'clear-override': action(optionsObject(target), (operator, body) => operator.clearOverride(body)),
+const lookUp = optionsObject({ key, plan: v.optional(is.label), method: v.optional(is.label) });
+const ORDERS: Record<Action, v.GenericSchema<unknown, Order & { preview?: boolean }>> = {
+  reset: optionsObject(onClient),
+  ban: optionsObject({ ...onClient, for: is.duration }),
+  unban: optionsObject(onClient),
+  override: optionsObject({ ...onOverride, limit: is.count, for: v.optional(is.duration) }),
+  'clear-override': optionsObject(onOverride),
 };
 
 /** The app's own parser may have read the body already, as text or as bytes. */
-function bodyOf({ body }: Request): unknown {
-  return typeof body === 'string' || Buffer.isBuffer(body) ? validateArgument(jsonText, String(body), 'body') : body;
+function bodyOf<T>({ body }: Request, schema: v.GenericSchema<unknown, T>): T {
+  const isText = typeof body === 'string' || Buffer.isBuffer(body);
+  return validateArgument(schema, isText ? validateArgument(jsonText, String(body), 'body') : body, 'body');
 }
 
 /** Express 4 does not catch a handler's rejection. */
 function answering(work: (req: Request) => Promise<unknown>): RequestHandler {
   return async (req, res, next) => {
     try {
-      res.json((await work(req)) ?? { ok: true });
+      res.json(await work(req));
     } catch (error) {
       next(error);
     }
@@ -69,28 +53,48 @@ const explainFailure: ErrorRequestHandler = (error, _req, res, next) => {
 };
 
 /** Limiters with one name may still differ in their rules or their store, so each is shown. */
-function byId(limiters: Inspection[]): Map<string, Inspection> {
-  const found = new Map<string, Inspection>();
+function byId(limiters: Inspection[]): Map<string, Status> {
+  const found = new Map<string, Status>();
   for (const limiter of limiters) {
     let id = limiter.name;
     for (let number = 2; found.has(id); number++) id = `${limiter.name} (${number})`;
-    found.set(id, limiter);
+    found.set(id, new Status(id, limiter));
   }
   return found;
 }
 
-export function apiRouter(all: Inspection[]): Router {
-  for (const limiter of all) recorderOf(limiter);
-  const limiters = byId(all);
-  const limiterOf = ({ params }: Request): Inspection =>
-    limiters.get(nameMeant(String(params.id), [...limiters.keys()], 'limiter')) as Inspection;
+export function apiRouter(limiters: Inspection[]): Router {
+  const statuses = byId(limiters);
+  const statusOf = ({ params }: Request): Status =>
+    statuses.get(nameMeant(String(params.id), [...statuses.keys()], 'limiter')) as Status;
+  const operatorOf = (req: Request): Operator =>
+    new Operator(statusOf(req).limiter, { by: accessOf(req).name ?? null, via: 'dashboard' });
 
-  const list = answering(() => Promise.all(Array.from(limiters, ([id, limiter]) => summaryOf(id, limiter))));
-  const show = answering((req) => statusOf(limiterOf(req), validateArgument(range, req.query.range, 'range')));
+  const list = answering(() => Promise.all(Array.from(statuses.values(), (status) => status.summary())));
+  const show = answering(async (req) => ({
+    ...(await statusOf(req).inFull(validateArgument(range, req.query.range, 'range'))),
+    access: accessOf(req),
+  }));
+  const inspect = answering((req) => {
+    const { key, ...scope } = bodyOf(req, lookUp);
+    return operatorOf(req).inspect(key, scope);
+  });
   const router = Router().use(sameOriginOnly).get('/limiters', list).get('/limiters/:id', show);
-  for (const [name, run] of Object.entries(ACTIONS)) {
-    const act = answering((req) => run(new Operator(limiterOf(req)), bodyOf(req)));
-    router.post(`/limiters/:id/${name}`, jsonOnly, json(), act);
+  // The look-up is a POST too: a key may be a credential, and URLs end up in logs.
+  router.post('/limiters/:id/inspect', jsonOnly, json(), inspect);
+  for (const action of Object.keys(ORDERS) as Action[]) {
+    const act = answering(async (req) => {
+      const { preview, ...order } = bodyOf(req, ORDERS[action]);
+      if (preview) {
+        const { question, text, warning } = await operatorOf(req).preview(action, order);
+        return { question, text, warning };
+      }
+      const { warning } = await operatorOf(req)
+        .change(action, order)
+        .finally(() => statusOf(req).expire());
+      return { ok: true, warning };
+    });
+    router.post(`/limiters/:id/${action}`, writersOnly, jsonOnly, json(), act);
   }
   return router.use(explainFailure);
 }

@@ -1,6 +1,8 @@
 import type { Request, RequestHandler, Response } from 'express';
+import * as v from 'valibot';
 import { asError } from '../../base';
 import type { UserFunction } from '../../config';
+import type { Access } from '../reports';
 
 const HEADERS = {
   'Content-Security-Policy':
@@ -21,6 +23,13 @@ export const protectResponse: RequestHandler = (_req, res, next) => {
   next();
 };
 
+const MOST_NAME_LENGTH = 100;
+const access = v.object({ access: v.picklist(['read', 'write']), name: v.nullish(v.union([v.string(), v.number()])) });
+const admitted = new WeakMap<Request, Access>();
+
+/** What `authorize` granted to a request that it let in. */
+export const accessOf = (req: Request): Access => admitted.get(req) as Access;
+
 export function admitOnly(authorize: UserFunction): RequestHandler {
   return async (req, res, next) => {
     let answer: unknown;
@@ -30,10 +39,17 @@ export function admitOnly(authorize: UserFunction): RequestHandler {
       return next(asError(error));
     }
     if (res.headersSent) return;
-    if (answer === true) return next();
-    fail(res, res.hasHeader('WWW-Authenticate') ? 401 : 403, 'You are not authorized.');
+    const { success, output } = v.safeParse(access, answer === true ? { access: 'write' } : answer);
+    if (!success) return fail(res, res.hasHeader('WWW-Authenticate') ? 401 : 403, 'You are not authorized.');
+    admitted.set(req, { access: output.access, name: output.name?.toString().slice(0, MOST_NAME_LENGTH) });
+    next();
   };
 }
+
+export const writersOnly: RequestHandler = (req, res, next) => {
+  if (accessOf(req).access === 'write') return next();
+  fail(res, 403, 'You may look, but not change anything.');
+};
 
 /** Browsers send `Sec-Fetch-Site` only to secure origins, and `Origin` with any change. Other clients send neither. */
 function isCrossOrigin({ headers }: Request): boolean {

@@ -3,18 +3,21 @@ import * as v from 'valibot';
 import type { Awaitable } from '../../config';
 import { is, optionsObject, recordOf, validate } from '../../config';
 import { type AnyLimiter, anyLimiter } from '../any-limiter';
+import type { Access } from '../reports';
 import { apiRouter } from './api';
 import { dashboardRouter } from './dashboard';
 import { admitOnly, protectResponse } from './guards';
+
+export type { Access };
 
 export interface AdminOptions {
   /** The limiters or middlewares to show: a list, or the values of an object. Required. */
   limiters: readonly AnyLimiter[] | Readonly<Record<string, AnyLimiter>>;
   /**
-   * Guards every route. Only `true` lets a request in. Others get a 403, or a 401 if it has set `WWW-Authenticate`,
-   * unless it has answered them itself. Required.
+   * Guards every route. Only `true` or `{ access, name }` lets a request in. Others get a 403, or a 401 if it has set
+   * `WWW-Authenticate`, unless it has answered them itself. Required.
    */
-  authorize: (req: Request, res: Response) => Awaitable<boolean | undefined>;
+  authorize: (req: Request, res: Response) => Awaitable<boolean | Access | undefined>;
 }
 
 const MOST_LIMITERS = 1000;

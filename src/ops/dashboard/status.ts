@@ -1,10 +1,13 @@
 import { performance } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../../base';
-import type { Inspection } from '../../limiter';
+import type { Ban, Inspection } from '../../limiter';
 import { describeLimiter } from '../describe';
-import { addCounts, MINUTE_MS, noCounts, STEP_MS, series, topClients } from '../ledger';
+import { addCounts, MINUTE_MS, noCounts, recentChanges, STEP_MS, series, topClients } from '../ledger';
+import { fullestQuotas } from '../quotas';
 import { recorderOf } from '../recorder';
-import type { LimiterStatus, LimiterSummary, StoreReport } from '../reports';
+import { recentRefusals } from '../refusals';
+import type { LimiterStatus, LimiterSummary, StoreReport, Usage } from '../reports';
 
 export const RANGES = {
   '5m': { rangeMs: 5 * MINUTE_MS, stepMs: STEP_MS },
@@ -14,40 +17,112 @@ export const RANGES = {
 export type Range = keyof typeof RANGES;
 
 const TOP_CLIENTS = 10;
+const MOST_ROWS = 100;
+const QUICK_MS = 250;
+const PATIENCE_MS = 1500;
 
-/** It asks Redis, since a limiter with no traffic would not know of an outage. */
+/** A list that may be slow to read, as 10,000 bans are. A slow one is read a tenth of the time, and holds up no page. */
+class SlowList<Row> {
+  /** Null until it has been read. In an outage, the last that was. */
+  private rows: Row[] | null = null;
+  private reading: Promise<void> | undefined;
+  private restUntil = 0;
+
+  constructor(private readonly read: () => Promise<Row[]>) {}
+
+  async get(): Promise<Row[] | null> {
+    if (this.reading === undefined && performance.now() >= this.restUntil) this.reading = this.refresh();
+    if (this.reading) await Promise.race([this.reading, sleep(PATIENCE_MS, undefined, { ref: false })]);
+    return this.rows;
+  }
+
+  expire(): void {
+    this.restUntil = 0;
+  }
+
+  private async refresh(): Promise<void> {
+    const startedAt = performance.now();
+    this.rows = await this.read().catch(() => this.rows);
+    const tookMs = performance.now() - startedAt;
+    this.restUntil = tookMs < QUICK_MS ? 0 : performance.now() + Math.min(10 * tookMs, MINUTE_MS / 2);
+    this.reading = undefined;
+  }
+}
+
+/** It asks Redis, since a limiter with no traffic would not know of an outage, nor of another process's overrides. */
 async function checkStore(limiter: Inspection): Promise<StoreReport> {
-  const { kind, ping } = limiter.storage;
+  const { kind, ping, control } = limiter.storage;
   if (kind !== 'redis' || !ping) return { kind, up: !limiter.degraded, latencyMs: null };
   const askedAt = performance.now();
   const latencyMs = await ping().then(
     () => performance.now() - askedAt,
     () => null,
   );
+  if (latencyMs !== null) await control.load().catch(ignore);
   return { kind: 'redis', up: latencyMs !== null && !limiter.degraded, latencyMs };
 }
 
-export async function summaryOf(id: string, limiter: Inspection): Promise<LimiterSummary> {
-  const { up } = await checkStore(limiter);
-  const { rangeMs, stepMs } = RANGES['5m'];
-  const { points } = await recorderOf(limiter).read(async (history) => ({
-    points: await series(history, limiter.clock(), rangeMs, stepMs),
-  }));
-  return { id, degraded: !up, lastFiveMinutes: points.reduce(addCounts, noCounts()) };
-}
+/** What the page shows of one limiter. It starts the recording. */
+export class Status {
+  private readonly bans: SlowList<Ban>;
+  private readonly quotas: SlowList<Usage>;
 
-export async function statusOf(limiter: Inspection, range: Range): Promise<LimiterStatus> {
-  const { rangeMs, stepMs } = RANGES[range];
-  const store = await checkStore(limiter);
-  // Another process may have taken the operator's last change.
-  if (store.up) await limiter.storage.control.load().catch(ignore);
-  const now = limiter.clock();
-  const figures = await recorderOf(limiter).read(async (history) => {
-    const [traffic, top] = await Promise.all([
-      series(history, now, rangeMs, stepMs),
-      topClients(history, now, TOP_CLIENTS),
+  constructor(
+    readonly id: string,
+    readonly limiter: Inspection,
+  ) {
+    const recorder = recorderOf(limiter);
+    this.bans = new SlowList(() => limiter.bans());
+    this.quotas = new SlowList(async () => {
+      const { rows } = await recorder.read(async (history) => ({
+        rows: await fullestQuotas(limiter, history, MOST_ROWS),
+      }));
+      return rows;
+    });
+  }
+
+  /** After a change, the next reading shows it. */
+  expire(): void {
+    this.bans.expire();
+    this.quotas.expire();
+  }
+
+  async summary(): Promise<LimiterSummary> {
+    const { id, limiter } = this;
+    const { up } = await checkStore(limiter);
+    const { rangeMs, stepMs } = RANGES['5m'];
+    const now = limiter.clock();
+    const { points } = await recorderOf(limiter).read(async (history) => ({
+      points: await series(history, now, rangeMs, stepMs),
+    }));
+    const overrides = limiter.storage.control.overrides.list(now).filter(({ client }) => client === '');
+    return { id, degraded: !up, lastFiveMinutes: points.reduce(addCounts, noCounts()), overrides };
+  }
+
+  async inFull(range: Range): Promise<Omit<LimiterStatus, 'access'>> {
+    const { limiter } = this;
+    const { rangeMs, stepMs } = RANGES[range];
+    const store = await checkStore(limiter);
+    const now = limiter.clock();
+    const figures = await recorderOf(limiter).read(async (history) => {
+      const [traffic, top, refusals, changes] = await Promise.all([
+        series(history, now, rangeMs, stepMs),
+        topClients(history, now, TOP_CLIENTS),
+        recentRefusals(history, now, MOST_ROWS),
+        recentChanges(history, MOST_ROWS),
+      ]);
+      return { stepMs, traffic, ...top, refusals, changes };
+    });
+    const [allBans, quotas] = await Promise.all([this.bans.get(), this.quotas.get()]);
+    const report = describeLimiter(limiter);
+    const bans = allBans?.filter(({ until }) => until > now);
+    const shown = new Set([
+      ...[figures.heaviest, figures.mostRefused, figures.refusals, quotas ?? []].flat().map(({ key }) => key),
+      ...figures.refusals.flatMap(({ others }) => others),
+      ...report.overrides.map(({ client }) => client),
     ]);
-    return { stepMs, traffic, ...top };
-  });
-  return { ...describeLimiter(limiter), now, store, ...figures };
+    const banned = [...new Set(bans?.map(({ key }) => key).filter((key) => shown.has(key)))];
+    const listed = { bans: bans?.slice(0, MOST_ROWS) ?? null, banCount: bans?.length ?? 0, banned, quotas };
+    return { ...report, now, store, ...figures, ...listed };
+  }
 }

@@ -9,8 +9,8 @@ import type { Keys } from './keys';
 const ADD_COUNTS = `
 for i = 2, #ARGV, 2 do redis.call('HINCRBY', KEYS[1], ARGV[i], ARGV[i + 1]) end
 redis.call('PEXPIRE', KEYS[1], ARGV[1])`;
-const ADD_SCORES = `
-for i = 3, #ARGV, 2 do redis.call('ZINCRBY', KEYS[1], ARGV[i + 1], ARGV[i]) end
+const writeScores = (command: string): string => `
+for i = 3, #ARGV, 2 do redis.call('${command}', KEYS[1], ARGV[i + 1], ARGV[i]) end
 redis.call('ZREMRANGEBYRANK', KEYS[1], '0', ARGV[2])
 redis.call('PEXPIRE', KEYS[1], ARGV[1])`;
 const READ_COUNTS = `return redis.call('HGETALL', KEYS[1])`;
@@ -27,7 +27,9 @@ export function redisHistory(connection: Connection, keys: Keys): SharedHistory 
     addCounts: (kind, start, counts, keptMs) => run(ADD_COUNTS, kind, start, [keptMs, ...counts.flat()]),
     counts: (kind, start) => run(READ_COUNTS, kind, start, []).then(pairsOf),
     addScores: (kind, start, scores, keptMs, most) =>
-      run(ADD_SCORES, kind, start, [keptMs, -most - 1, ...scores.flat()]),
+      run(writeScores('ZINCRBY'), kind, start, [keptMs, -most - 1, ...scores.flat()]),
+    setScores: (kind, start, scores, keptMs, most) =>
+      run(writeScores('ZADD'), kind, start, [keptMs, -most - 1, ...scores.flat()]),
     topScores: (kind, start, most) => run(READ_SCORES, kind, start, [most - 1]).then(pairsOf),
   };
 }

@@ -4,6 +4,16 @@ import type { LimiterStatus, LimiterSummary } from '../../reports';
 const scriptUrl = new URL((document.currentScript as HTMLScriptElement).src);
 const TIMEOUT_MS = 10_000;
 
+/** The server answered, and said no. */
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(message);
+  }
+}
+
 async function call<T>(path: string, query: Record<string, string>, init: RequestInit = {}): Promise<T> {
   // From its origin, since `fetch` refuses a URL with a password in it.
   const url = new URL(`../api/limiters${path}${scriptUrl.search}`, scriptUrl.origin + scriptUrl.pathname);
@@ -11,7 +21,8 @@ async function call<T>(path: string, query: Record<string, string>, init: Reques
   const response = await fetch(url, { ...init, signal: AbortSignal.timeout(TIMEOUT_MS) });
   const body = await response.json().catch(() => undefined);
   if (response.ok && body !== undefined) return body;
-  throw new Error(body?.error ?? `the server answered ${response.status}, and not with what was asked for.`);
+  if (body?.error) throw new ApiError(body.error, response.status);
+  throw new Error(`the server answered ${response.status}, and not with what was asked for.`);
 }
 
 export function listLimiters(): Promise<LimiterSummary[]> {

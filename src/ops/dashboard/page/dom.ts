@@ -6,6 +6,10 @@ export function byId<T extends HTMLElement = HTMLElement>(id: string): T {
   return document.getElementById(id) as T;
 }
 
+export function field(formId: string, name: string): HTMLInputElement {
+  return byId<HTMLFormElement>(formId).elements.namedItem(name) as HTMLInputElement;
+}
+
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className: string,
@@ -23,28 +27,73 @@ export function button(className: string, content: Content, onClick: () => void)
   return created;
 }
 
-export function table(headings: string[], rows: Content[][]): HTMLTableElement {
-  const row = (tag: 'th' | 'td', cells: Content[]): Node =>
-    element('tr', '', ...cells.map((cell) => element(tag, 'cell', cell)));
-  return element('table', '', row('th', headings), ...rows.map((cells) => row('td', cells)));
+export function setBadge(id: string, tone: string, text: string): void {
+  Object.assign(byId(id), { className: `badge ${tone}`, textContent: text });
+}
+
+/** Says what a row is about, so that `fill` can tell it from the others. */
+export function about(subject: unknown[], row: HTMLElement): HTMLElement {
+  row.dataset.about = JSON.stringify(subject);
+  return row;
 }
 
 /** A label, a figure, and under them a bar that is `share` full. */
 export function barRow(tone: string, label: Content, figure: Content, share: number): HTMLElement {
-  const bar = element('div', `bar ${tone}`);
+  const bar = element('div', 'bar');
   bar.style.setProperty('--share', `${Math.round(100 * Math.min(1, share))}%`);
-  return element('div', 'row', element('span', '', label), element('span', '', figure), bar);
+  return element('div', `row ${tone}`, element('span', '', label), element('span', '', figure), bar);
 }
 
-/** Replaces the content, unless it is the same or is being pressed, when a refresh would cost a focus or a click. */
-export function fill(container: HTMLElement, content: Node[]): void {
-  const { childNodes } = container;
-  const isSame = content.length === childNodes.length && content.every((node, i) => node.isEqualNode(childNodes[i]));
-  if (isSame || container.querySelector(':active')) return;
-  const controls = (): HTMLElement[] => [...container.querySelectorAll<HTMLElement>('a, button')];
-  const focused = controls().indexOf(document.activeElement as HTMLElement);
-  container.replaceChildren(...content);
-  controls()[focused]?.focus({ preventScroll: true });
+/** A line of text, a smaller one under it, and at their side whatever is given. */
+export function textRow(tone: string, text: Content, detail: string, ...side: Content[]): HTMLElement {
+  const lines = element('div', '', element('p', '', text), element('small', '', detail));
+  return element('div', `row line ${tone}`, lines, element('span', 'side', ...side));
+}
+
+const subjectOf = (row: HTMLElement): string => row.dataset.about ?? row.textContent ?? '';
+const controlsOf = (row: Element): HTMLElement[] => [row as HTMLElement, ...row.querySelectorAll('button')];
+
+/**
+ * Shows `rows`. While the pointer or the keyboard is among them, each keeps its place: one that has gone is greyed out,
+ * and new ones go last. So a click never lands on a row that the user did not aim at.
+ */
+export function fill(container: HTMLElement, rows: HTMLElement[]): void {
+  if (container.querySelector(':active')) return;
+  const isInUse = container.matches(':hover, :has(:focus-visible)');
+  const old = [...container.children] as HTMLElement[];
+  const wanted = new Map(rows.map((row) => [subjectOf(row), row]));
+  const staysPut = isInUse && old.some((row) => row.dataset.about);
+  const isSameOrder = old.length === rows.length && old.every((row, i) => subjectOf(row) === subjectOf(rows[i]));
+  const focused = document.activeElement as HTMLElement;
+  const focusedRow = old.find((row) => row.contains(focused));
+
+  if (staysPut || isSameOrder) {
+    for (const row of old) {
+      const next = wanted.get(subjectOf(row));
+      wanted.delete(subjectOf(row));
+      if (!next) row.classList.add('gone');
+      else if (!next.isEqualNode(row)) row.replaceWith(next);
+    }
+    container.append(...[...wanted.values()].slice(0, Math.max(0, rows.length - old.length)));
+  } else container.replaceChildren(...rows);
+
+  if (!focusedRow || focusedRow.isConnected) return;
+  const successor = rows.find((row) => subjectOf(row) === subjectOf(focusedRow));
+  if (successor) controlsOf(successor)[controlsOf(focusedRow).indexOf(focused)]?.focus({ preventScroll: true });
+}
+
+export function fillList(id: string, rows: HTMLElement[], whenEmpty: string): void {
+  fill(byId(id), rows.length > 0 ? rows : [element('p', 'quiet', whenEmpty)]);
+}
+
+/** Keeps what is chosen, if it is still among the options. */
+export function offer(select: HTMLElement, options: [label: string, value: string][]): void {
+  const control = select as HTMLSelectElement;
+  const { value } = control;
+  if (String(Array.from(control.options, (option) => option.value)) === String(options.map(([, each]) => each))) return;
+  control.replaceChildren(
+    ...options.map(([label, each]) => new Option(label, each, false, each === value && value !== '')),
+  );
 }
 
 /** Calls `handle` with the fields that are filled in, without their outer spaces. */

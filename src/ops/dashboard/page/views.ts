@@ -1,23 +1,15 @@
-import type { Decision } from '../../../limiter';
-import type { Override } from '../../../store';
 import type { ClientCount, Counts, LimiterStatus, LimiterSummary, RuleReport } from '../../reports';
-import { barRow, button, byId, element, fill, table } from './dom';
-import { amount, OUTCOME_LABELS, percent, span, visible } from './wording';
-
-export interface Handlers {
-  pickClient(key: string): void;
-  clearOverride(override: Override): void;
-}
+import { about, barRow, byId, element, field, fill, fillList, offer, setBadge, textRow } from './dom';
+import { type Context, changeButton, clearButton, clientLink, refusalRow } from './rows';
+import { amount, clockTime, ending, OUTCOME_LABELS, percent, visible } from './wording';
 
 const STORE_NAMES = { memory: 'Counting in the process', redis: 'Redis', other: 'The store' };
+const NOT_READ = 'Not known yet.';
 
-function totalOf({ allowed, refused, banned, shadow }: Counts): number {
-  return allowed + refused + banned + shadow;
-}
-
-function setBadge(id: string, tone: string, text: string): void {
-  Object.assign(byId(id), { className: `badge ${tone}`, textContent: text });
-}
+export const refusedOf = ({ refused, banned }: Counts): number => refused + banned;
+const totalOf = (counts: Counts): number => counts.allowed + counts.shadow + refusedOf(counts);
+const lasting = (until: number | null, now: number): string =>
+  `until ${until === null ? 'it is cleared' : ending(until, now)}`;
 
 function showAlert(text: string): void {
   Object.assign(byId('alert'), { hidden: text === '', textContent: text });
@@ -28,110 +20,145 @@ export function showUnreachable(cause: string): void {
   showAlert(`These figures are out of date. Trying again. The cause: ${cause}`);
 }
 
-export function showLimiters(limiters: LimiterSummary[], currentId: string): void {
+export function showLimiters(limiters: LimiterSummary[], currentId: string, now: number): void {
   const links = limiters.map(({ id, degraded, lastFiveMinutes: counts }) => {
-    const [refused, total] = [counts.refused + counts.banned, totalOf(counts)];
+    const [refused, total] = [refusedOf(counts), totalOf(counts)];
     const figures = total > 0 ? `${percent(refused, total)} refused of ${amount(total)}` : 'No traffic';
-    const note = element('small', degraded || refused > 0 ? 'bad' : '', degraded ? 'Store down' : figures);
+    const note = element('small', degraded || refused > 0 ? 'bad' : '', figures, degraded ? ' · store down' : '');
     const link = element('a', '', id, note);
     link.href = `#${new URLSearchParams({ limiter: id })}`;
     link.setAttribute('aria-current', String(id === currentId));
-    return link;
+    return about([id], link);
   });
   fill(byId('limiters'), links);
+  const closed = limiters.flatMap(({ id, overrides }) =>
+    overrides.flatMap((each) => (each.limit === 0 ? { id, ...each } : [])),
+  );
+  const banners = closed.map(({ id, rule, until }) =>
+    element(
+      'p',
+      'banner',
+      `An override makes ${id} refuse all requests${rule && ` under ${rule}`}, ${lasting(until, now)}.`,
+    ),
+  );
+  fill(byId('banners'), banners);
 }
 
-function showStore({ store: { kind, up, latencyMs }, source }: LimiterStatus): void {
+function showStore({ store: { kind, up, latencyMs }, source, access }: LimiterStatus): void {
   const name = STORE_NAMES[kind];
   const latency = up && latencyMs !== null ? ` · ${amount(latencyMs)} ms` : '';
   setBadge('store', up ? 'good' : 'bad', kind === 'memory' ? name : `${name} is ${up ? 'up' : 'down'}${latency}`);
-  showAlert(up ? '' : `${name} is down, so each process decides alone. These figures are of one process.`);
+  showAlert(
+    up
+      ? ''
+      : `${name} is down, so each process decides alone. These figures are of one process, and the bans and quotas are as last read.`,
+  );
   byId('source').textContent = source === 'fleet' ? 'all processes' : 'this process';
+  byId('who').textContent = [access.name, access.access === 'read' && 'read only'].filter(Boolean).join(' · ');
+  document.body.className = access.access;
 }
 
 function showTotals({ traffic }: LimiterStatus): void {
   const total = traffic.reduce((sum, point) => sum + totalOf(point), 0);
   const tiles = OUTCOME_LABELS.map(([outcome, label]) => {
-    const count = traffic.reduce((sum, point) => sum + point[outcome], 0);
+    const count = traffic.reduce((sum, point) => sum + point[outcome] + (outcome === 'allowed' ? point.shadow : 0), 0);
     const figure = element('dd', '', `${amount(count)} `, element('small', '', percent(count, total)));
     return element('div', outcome, element('dt', '', label), figure);
   });
   fill(byId('totals'), tiles);
 }
 
-function clientLink(key: string, { pickClient }: Handlers): Node {
-  return button('link', element('code', '', visible(key)), () => pickClient(key));
-}
-
-function showRanking(id: string, tone: string, clients: ClientCount[], handlers: Handlers): void {
+function showRanking(id: string, tone: string, clients: ClientCount[], context: Context): void {
   const rows = clients.map(({ key, count }) =>
-    barRow(tone, clientLink(key, handlers), amount(count), count / clients[0].count),
+    about([key], barRow(tone, clientLink(key, context), amount(count), count / clients[0].count)),
   );
-  fill(byId(id), rows.length > 0 ? rows : [element('p', 'quiet', 'Nobody.')]);
+  fillList(id, rows, 'Nobody.');
 }
 
-function ruleCells({ name, limit, per, algorithm, key, shadow, plans, methods }: RuleReport): string[] {
+function showRefusals({ refusals }: LimiterStatus, context: Context): void {
+  const wanted = byId<HTMLInputElement>('filter').value.trim().toLowerCase();
+  const matching = refusals.filter(({ key, others }) =>
+    [key, ...others].some((each) => each.toLowerCase().includes(wanted)),
+  );
+  fillList(
+    'refusals',
+    matching.map((refusal) => refusalRow(refusal, context)),
+    wanted ? 'None of the latest. Look the client up for earlier ones.' : 'None.',
+  );
+}
+
+function showBans({ bans, banCount, now }: LimiterStatus, context: Context): void {
+  const rows = (bans ?? []).map(({ key, rule, manual, until }) => {
+    const detail = `${manual ? 'Manual' : 'Earned'}${rule ? `, under ${rule}` : ''}, ${lasting(until, now)}`;
+    const unban = changeButton('Unban', 'unban', { key, rule }, context);
+    return about([key, rule, manual], textRow('', clientLink(key, { ...context, banned: [] }), detail, unban));
+  });
+  fillList('bans', rows, bans ? 'Nobody.' : NOT_READ);
+  byId('ban-count').textContent = banCount > rows.length ? `${rows.length} of ${amount(banCount)}` : '';
+}
+
+function showQuotas({ quotas, now }: LimiterStatus, context: Context): void {
+  const rows = (quotas ?? []).map(({ key, plan, rule, used, limit, overage, resetsAt }) => {
+    const share = limit === null ? 0 : used / limit;
+    const figure = `${amount(used)} of ${limit === null ? 'unknown' : amount(limit)}`;
+    const row = barRow(share >= 1 ? 'refused' : 'shadow', clientLink(key, context), figure, share);
+    const notes = [
+      plan,
+      rule,
+      overage && `${amount(overage)} over`,
+      resetsAt && `whole at ${clockTime(resetsAt, now)}`,
+    ];
+    row.append(element('small', '', notes.filter(Boolean).join(' · ')));
+    return about([key, rule], row);
+  });
+  fillList('quotas', rows, quotas ? 'Nobody has used 80% of a quota of an hour or more.' : NOT_READ);
+}
+
+function showChanges({ changes, now }: LimiterStatus): void {
+  const rows = changes.map(({ at, by, via, text, confirmed }) => {
+    const detail = [
+      clockTime(at, now),
+      by,
+      via === 'command' ? 'weir command' : via,
+      !confirmed && 'not confirmed at the time',
+    ];
+    return textRow('', visible(text), visible(detail.filter(Boolean).join(' · ')));
+  });
+  fillList('changes', rows, 'None.');
+}
+
+function ruleRow({ name, limit, per, algorithm, key, shadow, plans, methods }: RuleReport): HTMLElement {
   const quota = `${limit === null ? 'computed' : amount(limit)} ${per === null ? 'at once' : `per ${per}`}`;
-  return [
-    name,
-    shadow ? `${quota} (shadow)` : quota,
-    algorithm,
-    key,
-    [...plans, ...methods].join(', ') || 'all requests',
-  ];
+  const detail = `${algorithm} · counts by ${key} · applies to ${[...plans, ...methods].join(', ') || 'all clients'}`;
+  return textRow('', name, detail, shadow ? `${quota} (shadow)` : quota);
 }
 
-function showLimits({ rules, overrides, plans, now }: LimiterStatus, handlers: Handlers): void {
-  fill(byId('rules'), [table(['Rule', 'Limit', 'Algorithm', 'Counts by', 'Applies to'], rules.map(ruleCells))]);
-  const rows = overrides.map((override) => [
-    override.client === '' ? 'Everyone' : clientLink(override.client, handlers),
-    override.rule || 'All rules',
-    amount(override.limit),
-    override.until === null ? 'When cleared' : `In ${span(override.until - now)}`,
-    button('', 'Clear', () => handlers.clearOverride(override)),
-  ]);
-  const none = element('p', 'quiet', 'None. The limits are as the app sets them.');
-  fill(byId('overrides'), [rows.length > 0 ? table(['Client', 'Rule', 'Limit', 'Ends', ''], rows) : none]);
-
+function showLimits({ rules, overrides, plans, now }: LimiterStatus, context: Context): void {
+  fillList('rules', rules.map(ruleRow), 'The rules come from a function, which has returned none in this process.');
+  const rows = overrides.map((override) => {
+    const { client, rule, limit, until } = override;
+    const detail = `${rule || 'All rules'}: ${amount(limit)}, ${lasting(until, now)}`;
+    return about(
+      [client, rule],
+      textRow('', client ? clientLink(client, context) : 'Everyone', detail, clearButton('Clear', override, context)),
+    );
+  });
+  fillList('overrides', rows, 'None. The limits are as the app sets them.');
+  const pairs = (names: string[]): [string, string][] => names.map((name) => [name, name]);
   const names = [...new Set(rules.map(({ name }) => name))];
-  for (const select of document.querySelectorAll<HTMLSelectElement>('select[name=rule]')) {
-    const options = names.map((name) => new Option(name, name));
-    fill(select, names.length > 1 ? [...options, new Option('All rules', '')] : [new Option('All rules', '')]);
-  }
-  const planField = byId('plan-field');
-  planField.hidden = plans.length === 0;
-  fill(
-    planField.querySelector('select') as HTMLElement,
-    plans.map((plan) => new Option(plan, plan)),
-  );
+  offer(field('override', 'rule'), [...pairs(names.length > 1 ? names : []), ['All rules', '']]);
+  offer(field('lookup', 'plan'), [['Its own', ''], ...pairs(plans)]);
+  byId('plan-field').hidden = plans.length === 0;
 }
 
-export function showStatus(status: LimiterStatus, handlers: Handlers): void {
+export function showStatus(status: LimiterStatus, context: Context): void {
   showStore(status);
   showTotals(status);
-  showRanking('most-refused', 'refused', status.mostRefused, handlers);
-  showRanking('heaviest', 'allowed', status.heaviest, handlers);
-  showLimits(status, handlers);
-}
-
-function standingOf({ outcome, retryAfterMs }: Decision): [tone: string, text: string] {
-  // JSON has no infinity, and sends null.
-  const wait = Number.isFinite(retryAfterMs) ? ` for ${span(retryAfterMs)}` : '';
-  if (outcome === 'allowed') return ['good', 'Allowed'];
-  if (outcome === 'shadow') return ['shadow', 'Would be refused'];
-  return outcome === 'banned' ? ['banned', `Banned${wait}`] : ['refused', `Refused${wait}`];
-}
-
-export function showClient(decision: Decision | undefined): void {
-  byId('found').hidden = !decision;
-  byId('client-hint').hidden = Boolean(decision);
-  if (!decision) return;
-  byId('found-key').textContent = visible(decision.key);
-  setBadge('standing', ...standingOf(decision));
-  const rows = decision.rules.map(({ name, limit, remaining, resetMs }) => {
-    const label = element('span', '', `${name} `, element('small', '', resetMs > 0 ? `whole in ${span(resetMs)}` : ''));
-    return barRow('good', label, `${amount(remaining)} of ${amount(limit)} left`, limit > 0 ? remaining / limit : 0);
-  });
-  const doubt = decision.degraded ? [element('p', 'quiet', 'The store is down: this is what one process knows.')] : [];
-  fill(byId('quota'), [...rows, ...doubt]);
+  showRanking('most-refused', 'refused', status.mostRefused, context);
+  showRanking('heaviest', 'allowed', status.heaviest, context);
+  showRefusals(status, context);
+  showBans(status, context);
+  showQuotas(status, context);
+  showChanges(status);
+  showLimits(status, context);
 }

@@ -1,12 +1,14 @@
-import ms from 'ms';
 import type { Outcome } from '../../outcomes';
+import { span } from '../../span';
 
 export const OUTCOME_LABELS: [Outcome, string][] = [
   ['allowed', 'Allowed'],
   ['refused', 'Refused'],
   ['banned', 'Banned'],
-  ['shadow', 'Would refuse'],
+  ['shadow', 'Allowed, over a shadow rule'],
 ];
+
+const FIELD_NAMES: Record<string, string> = { for: 'the length', limit: 'the limit', key: 'the key', rule: 'the rule' };
 
 export function amount(number: number): string {
   return number.toLocaleString(undefined, { maximumFractionDigits: 1 });
@@ -16,8 +18,20 @@ export function percent(part: number, whole: number): string {
   return part > 0 && part < whole / 1000 ? `<${amount(0.1)}%` : `${amount(whole > 0 ? (100 * part) / whole : 0)}%`;
 }
 
-export function span(milliseconds: number): string {
-  return ms(Math.max(1000, milliseconds), { long: true });
+/** In the browser's time zone, with the date unless that is today's. */
+export function clockTime(at: number, now: number, timeStyle: 'short' | 'medium' = 'short'): string {
+  const dateStyle = new Date(at).toDateString() === new Date(now).toDateString() ? undefined : 'medium';
+  return new Date(at).toLocaleString(undefined, { dateStyle, timeStyle, hourCycle: 'h23' });
+}
+
+export function ending(at: number, now: number): string {
+  return `${clockTime(at, now)}, in ${span(at - now)}`;
+}
+
+/** A message of the API, with the page's words in place of the names of its fields. */
+export function sentence(message: string): string {
+  const text = message.replace(/`(?:body\.)?(\w+)`/g, (_, name) => FIELD_NAMES[name] ?? name);
+  return text.replace(/^./, (first) => first.toUpperCase());
 }
 
 /** Shows the marks that would hide or reorder part of a key. */

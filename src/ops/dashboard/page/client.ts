@@ -1,0 +1,92 @@
+// The Client panel.
+import type { Cause, ClientReport, RuleUsage } from '../../reports';
+import { causeText, standingText } from '../../wording';
+import { about, barRow, byId, element, field, fill, offer, setBadge, textRow } from './dom';
+import { type Context, changeButton, clearButton, clientLink, refusalRow } from './rows';
+import { amount, ending, sentence, visible } from './wording';
+
+const MOST_REFUSALS = 3;
+
+function remediesFor({ key, kind, rule, override }: Cause, context: Context): HTMLElement[] {
+  const order = { key, rule: rule ?? undefined };
+  if (kind === 'deny' || (kind === 'in flight' && !override)) return [];
+  if (kind !== 'limit' && kind !== 'in flight') return [changeButton('Lift', 'unban', order, context)];
+  const reset = kind === 'limit' && override?.limit !== 0 ? [changeButton('Reset', 'reset', order, context)] : [];
+  return override ? [...reset, clearButton('Clear override', override, context)] : reset;
+}
+
+function causeRow(cause: Cause, own: string, context: Context): HTMLElement {
+  const { key, kind, rule, until } = cause;
+  const text = element('b', '', causeText(cause), ...(key === own ? [] : [' as ', clientLink(key, context)]));
+  const detail = until === null ? 'Waiting will not help.' : `Until ${ending(until, context.now)}`;
+  return about([own, key, kind, rule], textRow('cause refused', text, detail, ...remediesFor(cause, context)));
+}
+
+function quotaRow(rule: RuleUsage, own: string, now: number): HTMLElement {
+  const { key, name, method, limit, used, remaining, overage, resetMs, isSpent, shadow, soft, override } = rule;
+  const notes = [
+    shadow && (isSpent ? 'shadow: would refuse' : 'shadow'),
+    soft && 'soft',
+    override && 'overridden',
+    key !== own && `as ${visible(key)}`,
+    resetMs && `whole at ${ending(now + resetMs, now)}`,
+  ];
+  const label = element('span', '', method ? `${method} ${name}` : name);
+  const figure =
+    limit === null
+      ? `${amount(used)} used, limit unknown`
+      : `${overage ? `${amount(overage)} over, ` : ''}${amount(remaining ?? 0)} of ${amount(limit)} left`;
+  const tone = shadow ? 'shadow' : isSpent ? 'refused spent' : 'good';
+  const row = barRow(tone, label, figure, limit ? (remaining ?? 0) / limit : 0);
+  row.append(element('small', '', notes.filter(Boolean).join(' · ')));
+  return row;
+}
+
+function notesOn(client: ClientReport, hasPlans: boolean, context: Context): HTMLElement[] {
+  const { problem, isSeen, similar, plan, degraded } = client;
+  const notes = [
+    problem && sentence(problem),
+    !problem && !isSeen && 'Nothing is counted under exactly this key now.',
+    !problem && hasPlans && `Plan: ${plan ?? 'unknown, since no request of this client has been seen lately'}`,
+    degraded && 'The store is down: this is what one process knows.',
+  ];
+  const links = similar.map((key) => clientLink(key, context));
+  const hint = links.length > 0 ? [element('p', 'similar', 'Did you mean:', ...links)] : [];
+  return [...notes.flatMap((note) => (note ? element('p', 'quiet', note) : [])), ...hint];
+}
+
+export function hideClient(): void {
+  byId('found').hidden = true;
+  byId('client-hint').hidden = false;
+  for (const id of ['causes', 'client-refusals']) byId(id).replaceChildren();
+}
+
+export function showClient(client: ClientReport, hasPlans: boolean, page: Context): void {
+  const { key, now, allowed, outcome, isSeen, problem, causes, linkedCauses, rules, refusals } = client;
+  const context = { ...page, now };
+  const isNew = byId('found').hidden;
+  byId('found').hidden = false;
+  byId('client-hint').hidden = true;
+  byId('found-key').textContent = visible(key);
+  const isClear = isSeen && outcome !== 'unknown' ? 'good' : '';
+  const tone = outcome === 'banned' ? 'banned' : !allowed || linkedCauses.length > 0 ? 'refused' : isClear;
+  setBadge('standing', tone, standingText(client));
+  fill(byId('notes'), notesOn(client, hasPlans, context));
+  fill(
+    byId('causes'),
+    [...causes, ...linkedCauses].map((cause) => causeRow(cause, key, context)),
+  );
+  fill(byId('quota'), problem ? [] : rules.map((rule) => quotaRow(rule, key, now)));
+  fill(
+    byId('client-refusals'),
+    refusals.slice(0, MOST_REFUSALS).map((refusal) => refusalRow(refusal, context)),
+  );
+  byId('actions').hidden = problem !== null;
+  byId<HTMLButtonElement>('unban').disabled = outcome !== 'banned';
+  byId<HTMLButtonElement>('reset').disabled = !isSeen;
+
+  const select = field('client-override', 'rule');
+  const names = [...new Set(rules.map(({ name }) => name))];
+  offer(select, [...names.map((name): [string, string] => [name, name]), ['All rules', '']]);
+  if (isNew) select.value = client.rule;
+}

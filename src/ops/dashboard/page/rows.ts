@@ -1,0 +1,34 @@
+// The rows that the lists and the Client panel share.
+import type { Override } from '../../../store';
+import type { Action, Refusal } from '../../reports';
+import { about, button, element, textRow } from './dom';
+import { clockTime, visible } from './wording';
+
+/** What a row needs of the page. */
+export interface Context {
+  now: number;
+  banned: string[];
+  pickClient(key: string): void;
+  change(action: Action, order: object): void;
+}
+
+export function clientLink(key: string, { pickClient, banned }: Context): HTMLElement {
+  const link = button('link', element('code', '', visible(key)), () => pickClient(key));
+  return element('span', '', link, banned.includes(key) ? element('small', 'mark banned', 'banned') : '');
+}
+
+export function changeButton(label: string, action: Action, order: object, { change }: Context): HTMLElement {
+  return button('change', label, () => change(action, order));
+}
+
+export function clearButton(label: string, { rule, client }: Override, context: Context): HTMLElement {
+  return changeButton(label, 'clear-override', { rule: rule || undefined, key: client || undefined }, context);
+}
+
+export function refusalRow({ at, ...refusal }: Refusal, context: Context): HTMLElement {
+  const { key, others, outcome, rule, method, route } = refusal;
+  const cause = { banned: 'ban or lockout', unavailable: 'the store is down' }[outcome as string] ?? rule;
+  const detail = [method && `${method} ${route}`, cause, others.length > 0 && `with ${others.join(', ')}`];
+  const time = element('small', '', clockTime(at, context.now, 'medium'));
+  return about([refusal], textRow('', clientLink(key, context), visible(detail.filter(Boolean).join(' · ')), time));
+}

@@ -1,0 +1,36 @@
+import type { Inspection, InternalDecision } from '../limiter';
+import type { History } from './ledger';
+import type { Usage } from './reports';
+import { usageIn } from './usage';
+
+const HOUR_MS = 3_600_000;
+const NEAR = 0.8;
+const CANDIDATES = 200;
+/** Longer than any calendar period. */
+export const QUOTAS_KEPT_MS = 400 * 24 * HOUR_MS;
+
+/**
+ * Calls `add` for each rule of an hour or more that a decision shows near or over its limit. The score is the hour at
+ * which the quota is whole again, so that those which have lapsed go first, and within it the share that is used.
+ */
+export function noteQuotas(decision: InternalDecision, now: number, add: (text: string, score: number) => void): void {
+  const { rules, details } = decision;
+  for (let position = 0; position < rules.length; position++) {
+    const { used, limit, resetMs } = rules[position];
+    if (used === 0 || used < NEAR * limit) continue;
+    const index = details.listed[position];
+    const { counter, windowMs, shadow, rule } = details.operation.checks[index];
+    if (windowMs < HOUR_MS || shadow || rule.hidden) continue;
+    const score = Math.ceil((now + resetMs) / HOUR_MS) * HOUR_MS + Math.round(1000 * Math.min(used / limit, 3000));
+    add(JSON.stringify([counter, details.operation.clients[index]]), score);
+  }
+}
+
+/** The clients that are near or over a long quota now, the fullest first. */
+export async function fullestQuotas(limiter: Inspection, history: History, most: number): Promise<Usage[]> {
+  const entries = (await history.list('quotas', CANDIDATES)).filter(([, score]) => score > limiter.clock());
+  const names = entries.map(([text]) => JSON.parse(text)).map(([counter, client]) => ({ counter, client }));
+  const share = ({ used, limit }: Usage): number => (limit === null ? NEAR : used / limit);
+  const near = (await usageIn(limiter, names)).filter((usage) => usage.used > 0 && share(usage) >= NEAR);
+  return near.sort((a, b) => share(b) - share(a) || (a.key < b.key ? -1 : 1)).slice(0, most);
+}

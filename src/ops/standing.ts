@@ -1,0 +1,132 @@
+import { type KeySetting, manualBanRule, type Rule, withLockouts } from '../config';
+import { type HttpSettings, parseAddress } from '../http';
+import type { ClientKey, Inspection, Scope } from '../limiter';
+import type { Cause, Standing } from './reports';
+import { type Reading, readState, rulesByCounter, termsOf } from './terms';
+
+/** A manual ban is marked on each of a client's states, a moment apart. */
+const SAME_BAN_MS = 2000;
+
+/** The address that a client's id stands for, if it is of that kind. */
+export const addressIn = (id: string): ReturnType<typeof parseAddress> => parseAddress(id.replace(/\/\d+$/, ''));
+
+export function isListed({ settings }: Inspection, list: 'allow' | 'deny', id: string): boolean {
+  const address = addressIn(id);
+  return address !== undefined && (settings as HttpSettings)[list]?.has(address) === true;
+}
+
+const isSameKey = (one: KeySetting, other: KeySetting): boolean =>
+  one.length === other.length &&
+  one.every(
+    (part, i) => JSON.stringify(part) === JSON.stringify(other[i]) && (typeof part !== 'function' || part === other[i]),
+  );
+
+/** The ids that a key may be stored under, for each way in which the limiter finds a client. */
+async function idsOf({ policy, clients }: Inspection, key: ClientKey): Promise<Map<KeySetting, string[]>> {
+  const rules = policy.rulesFunction ? [policy.book.inherited, ...policy.knownRules()] : policy.rules;
+  const settings = [...new Set(rules.map((rule) => rule.key))];
+  if (settings.length === 0) settings.push(policy.book.inherited.key);
+  const results = await Promise.allSettled(settings.map(async (setting) => clients.ids(key, setting)));
+  const found = results.map((result) => (result.status === 'fulfilled' ? result.value : []));
+  if (found.flat().length === 0) throw results.find((result) => result.status === 'rejected')?.reason;
+  return new Map(settings.map((setting, i) => [setting, found[i]]));
+}
+
+/** Reads every state that one id may have: under its own rules, and under those that hold bans. */
+async function readClient(limiter: Inspection, id: string, scope: Scope) {
+  const { policy, storage } = limiter;
+  const { plan, returned, among } = await termsOf(limiter, id, scope.plan && policy.planNamed(scope.plan));
+  const sharings = rulesByCounter([...(returned ?? []), ...policy.knownRules()]).values();
+  const rules = [...sharings].flatMap((sharing) => among(sharing) ?? []);
+  const banNames = storage.kind === 'other' ? [] : new Set(['', ...storage.control.bansUntil.keys()]);
+  const holders = [...banNames].map((name) => ({ ...manualBanRule(policy.book.inherited.key, name), name }));
+  const all = [...holders, ...withLockouts(rules), ...policy.book.strikes];
+  const readings = await Promise.all(all.map((rule) => readState(limiter, rule, id)));
+  const isTermless = policy.rulesFunction !== undefined && !returned && policy.book.plans.get(plan as string) !== false;
+  const isSeen = readings.some(({ usage, bannedUntil }) => usage.used > 0 || bannedUntil > 0 || usage.override?.client);
+  return { id, plan, readings, isSeen, isTermless };
+}
+
+function bansIn(key: string, readings: Reading[]): Cause[] {
+  const bans: Cause[] = [];
+  const banned = readings.filter(({ bannedUntil }) => bannedUntil > 0);
+  for (const { rule, bannedUntil: until } of banned.sort((a, b) => Number(!a.rule.hidden) - Number(!b.rule.hidden))) {
+    const isOwnState = rule.hidden === 'ban' || rule.hidden === 'lockout';
+    if (rule.shadow || (!isOwnState && bans.some((ban) => until < (ban.until as number) + SAME_BAN_MS))) continue;
+    const kind = rule.hidden === 'lockout' ? 'lockout' : rule.hidden === 'strikes' ? 'earned ban' : 'manual ban';
+    bans.push({ key, kind, rule: (isOwnState && rule.name) || null, until, override: null });
+  }
+  return bans;
+}
+
+function limitCause({ rule, usage, waitMs }: Reading, now: number): Cause {
+  const kind = rule.algorithm.kind === 'concurrency' ? 'in flight' : 'limit';
+  const until = Number.isFinite(waitMs) ? now + waitMs : (usage.override?.until ?? null);
+  return { key: usage.key, kind, rule: rule.name, until, override: usage.override };
+}
+
+/** Where a client stands under every rule that may have counted it, and all that refuses it. Nothing is guessed. */
+export async function standingOf(limiter: Inspection, key: ClientKey, scope: Scope = {}): Promise<Standing> {
+  const { policy, settings, name, clock } = limiter;
+  const idsByKey = await idsOf(limiter, key);
+  const ids = [...new Set([...idsByKey.values()].flat())];
+  const found = await Promise.all(ids.map((id) => readClient(limiter, id, scope)));
+  // A login name may also stand for its counts with each address.
+  const likeliest = found.filter(({ isSeen }) => isSeen).sort((a, b) => a.id.length - b.id.length);
+  const main = likeliest[0] ?? found.find(({ id }) => addressIn(id)) ?? found[0];
+  const method = scope.method === undefined ? undefined : policy.methodRules(scope.method.trim().toUpperCase());
+  const isOfMethod = ({ usage, rule }: Reading): boolean =>
+    method === undefined ||
+    usage.method === null ||
+    (method && (method.functionScope ?? method.rules[0]?.scope)) === rule.scope;
+
+  const counts = found.flatMap(({ readings }) => readings.filter(({ rule }) => !rule.hidden)).filter(isOfMethod);
+  const used = counts.filter(({ usage }) => usage.used > 0);
+  const fits = ({ key: setting }: Rule): boolean =>
+    used.length > 0
+      ? used.some(({ rule, usage }) => usage.key === main.id && isSameKey(rule.key, setting))
+      : (idsByKey.get(setting)?.includes(main.id) ?? true);
+  // Each route, and each method that is not listed, has a count of its own: too many to show while they are empty.
+  const isNotable = ({ rule, usage }: Reading): boolean =>
+    usage.method === null
+      ? !rule.scope.includes('/') || usage.isSpent
+      : method !== undefined || usage.method === 'GET' || Object.hasOwn(settings.methods ?? {}, usage.method);
+  const shown = counts.filter(
+    (each) => each.usage.used > 0 || (each.usage.key === main.id && fits(each.rule) && isNotable(each)),
+  );
+
+  const now = clock();
+  const bans = settings.shadow ? [] : found.flatMap(({ id, readings }) => bansIn(id, readings));
+  const spent = shown.filter(({ usage }) => usage.isSpent);
+  const causes = [...bans, ...spent.filter(({ usage }) => !usage.shadow).map((each) => limitCause(each, now))];
+  const isDenied = !settings.shadow && isListed(limiter, 'deny', main.id);
+  if (isDenied) causes.unshift({ key: main.id, kind: 'deny', rule: null, until: null, override: null });
+
+  const isUnknown = main.isTermless || shown.some(({ usage }) => usage.limit === null && !usage.shadow && !usage.soft);
+  const whenRefused = isDenied ? 'denied' : bans.length > 0 ? 'banned' : 'refused';
+  const whenAllowed = isUnknown ? 'unknown' : spent.length > 0 ? 'shadow' : 'allowed';
+  const leniency = ({ usage }: Reading): number => Number(usage.shadow || usage.soft);
+  const left = ({ usage }: Reading): number => usage.remaining ?? Number.MAX_VALUE;
+  const tightest = shown.toSorted((a, b) => leniency(a) - leniency(b) || b.waitMs - a.waitMs || left(a) - left(b))[0]
+    ?.usage;
+  return {
+    limiter: name,
+    key: main.id,
+    now,
+    isSeen: main.isSeen,
+    plan: main.plan ?? null,
+    allowed: causes.length === 0,
+    outcome: causes.length > 0 ? whenRefused : whenAllowed,
+    retryAfterMs: Math.max(0, ...causes.map(({ until }) => (until ?? Infinity) - now)),
+    rule: tightest?.name ?? '',
+    limit: tightest?.limit ?? null,
+    remaining: bans.length > 0 ? 0 : (tightest?.remaining ?? null),
+    used: tightest?.used ?? 0,
+    resetMs: tightest?.resetMs ?? 0,
+    delayMs: 0,
+    violated: [...new Set(spent.map(({ usage }) => usage.name))],
+    degraded: found.some(({ readings }) => readings.some(({ degraded }) => degraded)),
+    rules: shown.map(({ usage }) => usage),
+    causes,
+  };
+}
