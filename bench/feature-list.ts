@@ -16,6 +16,8 @@ export interface Feature {
   /** It means nothing in the process. */
   redisOnly?: boolean;
   refuses?: boolean;
+  /** The dashboard records its decisions. */
+  isRecorded?: boolean;
   /** It counts in rate-limiter-flexible's Redis store. */
   isFlexible?: boolean;
   /** In place of `consume`. It then has no middleware. */
@@ -101,6 +103,9 @@ export const FEATURES: Record<string, Feature> = {
     isLogin: true,
     httpOnly: true,
   },
+  dashboard: { options: ROOMY, isRecorded: true },
+  'dashboard, over a soft quota': { options: { limit: 1, window: '1h', soft: true }, isRecorded: true },
+  'dashboard, refusal': { options: { limit: 0 }, refuses: true, isRecorded: true },
   syncEvery: { options: { ...ROOMY, syncEvery: '100ms' }, redisOnly: true },
   flexibleStore: { options: ROOMY, redisOnly: true, isFlexible: true },
   prefetch: { options: { ...ROOMY, prefetch: true }, redisOnly: true },

@@ -1,5 +1,6 @@
 import type { RequestHandler } from 'express';
 import { createLimiter, type Decision, loginLimiter, rateLimiter } from 'express-weir';
+import { adminRouter } from 'express-weir/admin';
 import { flexibleStore } from 'express-weir/flexible';
 import { Redis } from 'ioredis';
 import { FEATURES } from './feature-list';
@@ -9,7 +10,17 @@ import { expose } from './remote';
 const methods = {
   /** Microseconds a decision, over at least one visit from every client. */
   async time(name: string, redis: string | null, viaMiddleware: boolean, clients: number): Promise<number> {
-    const { options, headers, afterwards, call, url, isLogin, isFlexible, refuses = false } = FEATURES[name];
+    const {
+      options,
+      headers,
+      afterwards,
+      call,
+      url,
+      isLogin,
+      isFlexible,
+      isRecorded,
+      refuses = false,
+    } = FEATURES[name];
     const store =
       redis && isFlexible
         ? { store: flexibleStore('redis', { storeClient: new Redis(redis) }) }
@@ -19,6 +30,7 @@ const methods = {
     let ask: (client: number) => boolean | Decision | Promise<boolean | Decision>;
     if (viaMiddleware) {
       const middleware = isLogin ? loginLimiter(settings as never) : rateLimiter(settings);
+      if (isRecorded) adminRouter({ limiters: [middleware], authorize: () => false });
       const withHandler: RequestHandler = (req, res, next) =>
         middleware(req, res, () => {
           afterwards?.(req.rateLimit);
@@ -28,6 +40,7 @@ const methods = {
       ask = (client) => send(addresses[client], headers?.(client));
     } else {
       const limiter = createLimiter(settings);
+      if (isRecorded) adminRouter({ limiters: [limiter], authorize: () => false });
       const consumeAndGoOn = async (client: number): Promise<Decision> => {
         const decision = await limiter.consume(addresses[client]);
         await afterwards?.(decision);

@@ -90,15 +90,19 @@ export class Ledger implements History {
   };
 
   add(outcome: Outcome, key: string, now: number): void {
-    const at = startOf(now, STEP_MS);
-    const step = this.steps.get(at) ?? open(this.steps, at, TRAFFIC_KEPT_MS + MINUTE_MS, { at, ...noCounts() });
-    step[outcome]++;
-    const minute = startOf(now, MINUTE_MS);
-    const tallies =
-      this.minutes.get(minute) ??
-      open(this.minutes, minute, CLIENTS_KEPT_MS, { heaviest: new Tally(), mostRefused: new Tally() });
+    this.step(startOf(now, STEP_MS))[outcome]++;
+    const tallies = this.minute(startOf(now, MINUTE_MS));
     tallies.heaviest.add(key);
     if (outcome === 'refused' || outcome === 'banned') tallies.mostRefused.add(key);
+  }
+
+  absorb({ steps, minutes, lists }: Ledger): void {
+    for (const step of steps.values()) addCounts(this.step(step.at), step);
+    for (const [start, tallies] of minutes) {
+      for (const ranking of RANKINGS)
+        for (const { key, count } of tallies[ranking].top(CLIENTS_AT_ONCE)) this.minute(start)[ranking].add(key, count);
+    }
+    for (const list of LISTS) for (const entry of lists[list].top().reverse()) this.lists[list].set(...entry);
   }
 
   async traffic(): Promise<TrafficPoint[]> {
@@ -111,5 +115,14 @@ export class Ledger implements History {
 
   async list(list: List, most: number): Promise<[string, number][]> {
     return this.lists[list].top(most);
+  }
+
+  private step(at: number): TrafficPoint {
+    return this.steps.get(at) ?? open(this.steps, at, TRAFFIC_KEPT_MS + MINUTE_MS, { at, ...noCounts() });
+  }
+
+  private minute(start: number): Record<Ranking, Tally> {
+    const known = this.minutes.get(start);
+    return known ?? open(this.minutes, start, CLIENTS_KEPT_MS, { heaviest: new Tally(), mostRefused: new Tally() });
   }
 }

@@ -1,6 +1,7 @@
 import type { Inspection, InternalDecision } from '../limiter';
 import type { History } from './ledger';
 import type { Usage } from './reports';
+import type { Scores } from './tally';
 import { usageIn } from './usage';
 
 const HOUR_MS = 3_600_000;
@@ -10,10 +11,10 @@ const CANDIDATES = 200;
 export const QUOTAS_KEPT_MS = 400 * 24 * HOUR_MS;
 
 /**
- * Calls `add` for each rule of an hour or more that a decision shows near or over its limit. The score is the hour at
+ * Notes each rule of an hour or more that a decision shows near or over its limit. The score is the hour at
  * which the quota is whole again, so that those which have lapsed go first, and within it the share that is used.
  */
-export function noteQuotas(decision: InternalDecision, now: number, add: (text: string, score: number) => void): void {
+export function noteQuotas(decision: InternalDecision, now: number, quotas: Scores): void {
   const { rules, details } = decision;
   for (let position = 0; position < rules.length; position++) {
     const { used, limit, resetMs } = rules[position];
@@ -22,7 +23,7 @@ export function noteQuotas(decision: InternalDecision, now: number, add: (text: 
     const { counter, windowMs, shadow, rule } = details.operation.checks[index];
     if (windowMs < HOUR_MS || shadow || rule.hidden) continue;
     const score = Math.ceil((now + resetMs) / HOUR_MS) * HOUR_MS + Math.round(1000 * Math.min(used / limit, 3000));
-    add(JSON.stringify([counter, details.operation.clients[index]]), score);
+    if (score > quotas.floor) quotas.set(JSON.stringify([counter, details.operation.clients[index]]), score);
   }
 }
 

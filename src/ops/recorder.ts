@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers';
 import { ignore, inBackground } from '../base';
 import type { Inspection, InternalDecision } from '../limiter';
 import { FleetHistory } from './fleet-history';
-import { type History, Ledger, type List } from './ledger';
+import { type History, Ledger } from './ledger';
 import { type Outcome, onDecision } from './outcomes';
 import { noteQuotas } from './quotas';
 import { noteLinks, refusalText } from './refusals';
@@ -14,6 +14,8 @@ const SEND_AFTER_MS = 1000;
 class Recorder {
   private readonly own = new Ledger();
   private readonly fleet: FleetHistory | undefined;
+  /** The only one that a request writes to. With a fleet, it is emptied into the other two each second. */
+  private latest: Ledger;
   private unsent = new Ledger();
   private isSendDue = false;
   /** Keeps the changes of one millisecond in order. */
@@ -22,6 +24,7 @@ class Recorder {
   constructor(private readonly limiter: Inspection) {
     const { history } = limiter.storage.control;
     this.fleet = history && new FleetHistory(history);
+    this.latest = this.fleet ? new Ledger() : this.own;
     onDecision(limiter, (outcome, decision) => this.addDecision(outcome, decision as InternalDecision));
   }
 
@@ -29,7 +32,7 @@ class Recorder {
   async addChange(change: Omit<Change, 'at'>): Promise<void> {
     const at = this.limiter.clock();
     this.lastChange = Math.max(at, this.lastChange + 0.01);
-    this.addToList('changes', JSON.stringify({ at, ...change }), this.lastChange);
+    this.latest.lists.changes.set(JSON.stringify({ at, ...change }), this.lastChange);
     if (!this.limiter.degraded) await this.send().catch(ignore);
     this.sendLater();
   }
@@ -44,25 +47,25 @@ class Recorder {
         // An outage is when an operator most needs figures, and `source` tells whose they are.
       }
     }
+    this.gather();
     return { ...(await read(this.own)), source: 'process' };
   }
 
   private addDecision(outcome: Outcome, decision: InternalDecision): void {
     const now = this.limiter.clock();
-    this.own.add(outcome, decision.key, now);
-    if (this.fleet) this.unsent.add(outcome, decision.key, now);
-    noteQuotas(decision, now, this.addQuota);
+    this.latest.add(outcome, decision.key, now);
+    noteQuotas(decision, now, this.latest.lists.quotas);
     this.sendLater();
     if (decision.allowed) return;
-    this.addToList('refusals', refusalText(this.limiter, decision), now);
+    this.latest.lists.refusals.set(refusalText(this.limiter, decision), now);
     noteLinks(this.limiter, decision);
   }
 
-  private readonly addQuota = (text: string, score: number): void => this.addToList('quotas', text, score);
-
-  private addToList(list: List, text: string, score: number): void {
-    this.own.lists[list].set(text, score);
-    if (this.fleet) this.unsent.lists[list].set(text, score);
+  private gather(): void {
+    if (!this.fleet) return;
+    this.own.absorb(this.latest);
+    this.unsent.absorb(this.latest);
+    this.latest = new Ledger();
   }
 
   private sendLater(): void {
@@ -78,6 +81,7 @@ class Recorder {
 
   /** Counts that fail are not sent again, since they may have arrived. A change can be written twice with no harm. */
   private async send(): Promise<void> {
+    this.gather();
     const { unsent } = this;
     this.unsent = new Ledger();
     try {

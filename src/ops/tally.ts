@@ -14,15 +14,15 @@ export function highest(counts: ClientCount[], most: number): ClientCount[] {
 export class Tally {
   private readonly entries = new Map<string, { count: number; weight: number }>();
 
-  add(key: string): void {
+  add(key: string, count = 1): void {
     const entry = this.entries.get(key);
     if (entry) {
-      entry.count++;
-      entry.weight++;
+      entry.count += count;
+      entry.weight += count;
       return;
     }
     if (this.entries.size >= TRACKED_CLIENTS) this.dropLighterHalf();
-    this.entries.set(detach(key), { count: 1, weight: 1 });
+    this.entries.set(detach(key), { count, weight: count });
   }
 
   top(most: number): ClientCount[] {
@@ -43,13 +43,13 @@ export class Tally {
 /** Keeps the texts with the highest scores, in bounded memory. */
 export class Scores {
   private entries = new Map<string, number>();
-  /** No score below this can be among the highest. */
-  private floor = -Infinity;
+  /** Only a score above this can be among the highest. */
+  floor = -Infinity;
 
   constructor(private readonly most: number) {}
 
   set(text: string, score: number): void {
-    if (score < this.floor || this.entries.set(text, score).size < 2 * this.most) return;
+    if (score <= this.floor || this.entries.set(text, score).size < 2 * this.most) return;
     const kept = this.top();
     this.entries = new Map(kept.toReversed());
     this.floor = kept[kept.length - 1][1];

@@ -1,6 +1,6 @@
 import uPlot from 'uplot';
 import type { LimiterStatus } from '../../reports';
-import { amount, OUTCOME_LABELS } from './wording';
+import { amount, countOf, OUTCOME_LABELS } from './wording';
 
 const HEIGHT = 220;
 /** A step that has only just begun says little about the rate. */
@@ -61,7 +61,9 @@ export function createChart(container: HTMLElement): (status: LimiterStatus) => 
     const rates = OUTCOME_LABELS.map(([outcome]) => {
       // A line that never leaves zero would only cover the others.
       const isFlat = outcome !== 'allowed' && points.every((point) => point[outcome] === 0);
-      return points.map((point) => (isFlat ? null : (1000 * point[outcome]) / Math.min(stepMs, now - point.at)));
+      return points.map((point) =>
+        isFlat ? null : (1000 * countOf(point, outcome)) / Math.min(stepMs, now - point.at),
+      );
     });
     chart.setData([points.map(({ at }) => at / 1000), ...rates]);
     chart.setLegend({ idx: chart.cursor.idx ?? points.length - 1 });

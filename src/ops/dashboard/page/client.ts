@@ -29,7 +29,7 @@ function quotaRow(rule: RuleUsage, own: string, now: number): HTMLElement {
     soft && 'soft',
     override && 'overridden',
     key !== own && `as ${visible(key)}`,
-    resetMs && `whole at ${ending(now + resetMs, now)}`,
+    resetMs && `resets ${ending(now + resetMs, now)}`,
   ];
   const label = element('span', '', method ? `${method} ${name}` : name);
   const figure =
@@ -64,6 +64,7 @@ export function hideClient(): void {
 export function showClient(client: ClientReport, hasPlans: boolean, page: Context): void {
   const { key, now, allowed, outcome, isSeen, problem, causes, linkedCauses, rules, refusals } = client;
   const context = { ...page, now };
+  const refusalRows = refusals.slice(0, MOST_REFUSALS).map((refusal) => refusalRow(refusal, context));
   const isNew = byId('found').hidden;
   byId('found').hidden = false;
   byId('client-hint').hidden = true;
@@ -77,10 +78,7 @@ export function showClient(client: ClientReport, hasPlans: boolean, page: Contex
     [...causes, ...linkedCauses].map((cause) => causeRow(cause, key, context)),
   );
   fill(byId('quota'), problem ? [] : rules.map((rule) => quotaRow(rule, key, now)));
-  fill(
-    byId('client-refusals'),
-    refusals.slice(0, MOST_REFUSALS).map((refusal) => refusalRow(refusal, context)),
-  );
+  fill(byId('client-refusals'), refusals.length > 0 ? [element('h2', '', 'Its latest refusals'), ...refusalRows] : []);
   byId('actions').hidden = problem !== null;
   byId<HTMLButtonElement>('unban').disabled = outcome !== 'banned';
   byId<HTMLButtonElement>('reset').disabled = !isSeen;

@@ -1,7 +1,7 @@
 import type { ClientCount, Counts, LimiterStatus, LimiterSummary, RuleReport } from '../../reports';
 import { about, barRow, byId, element, field, fill, fillList, offer, setBadge, textRow } from './dom';
 import { type Context, changeButton, clearButton, clientLink, refusalRow } from './rows';
-import { amount, clockTime, ending, OUTCOME_LABELS, percent, visible } from './wording';
+import { amount, clockTime, countOf, ending, OUTCOME_LABELS, percent, visible } from './wording';
 
 const STORE_NAMES = { memory: 'Counting in the process', redis: 'Redis', other: 'The store' };
 const NOT_READ = 'Not known yet.';
@@ -61,7 +61,7 @@ function showStore({ store: { kind, up, latencyMs }, source, access }: LimiterSt
 function showTotals({ traffic }: LimiterStatus): void {
   const total = traffic.reduce((sum, point) => sum + totalOf(point), 0);
   const tiles = OUTCOME_LABELS.map(([outcome, label]) => {
-    const count = traffic.reduce((sum, point) => sum + point[outcome] + (outcome === 'allowed' ? point.shadow : 0), 0);
+    const count = traffic.reduce((sum, point) => sum + countOf(point, outcome), 0);
     const figure = element('dd', '', `${amount(count)} `, element('small', '', percent(count, total)));
     return element('div', outcome, element('dt', '', label), figure);
   });
@@ -102,12 +102,7 @@ function showQuotas({ quotas, now }: LimiterStatus, context: Context): void {
     const share = limit === null ? 0 : used / limit;
     const figure = `${amount(used)} of ${limit === null ? 'unknown' : amount(limit)}`;
     const row = barRow(share >= 1 ? 'refused' : 'shadow', clientLink(key, context), figure, share);
-    const notes = [
-      plan,
-      rule,
-      overage && `${amount(overage)} over`,
-      resetsAt && `whole at ${clockTime(resetsAt, now)}`,
-    ];
+    const notes = [plan, rule, overage && `${amount(overage)} over`, resetsAt && `resets ${clockTime(resetsAt, now)}`];
     row.append(element('small', '', notes.filter(Boolean).join(' · ')));
     return about([key, rule], row);
   });

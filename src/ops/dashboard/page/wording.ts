@@ -1,4 +1,5 @@
 import type { Outcome } from '../../outcomes';
+import type { Counts } from '../../reports';
 import { span } from '../../span';
 
 export const OUTCOME_LABELS: [Outcome, string][] = [
@@ -9,6 +10,11 @@ export const OUTCOME_LABELS: [Outcome, string][] = [
 ];
 
 const FIELD_NAMES: Record<string, string> = { for: 'the length', limit: 'the limit', key: 'the key', rule: 'the rule' };
+
+/** A request that only a shadow rule objects to is served. */
+export function countOf(counts: Counts, outcome: Outcome): number {
+  return counts[outcome] + (outcome === 'allowed' ? counts.shadow : 0);
+}
 
 export function amount(number: number): string {
   return number.toLocaleString(undefined, { maximumFractionDigits: 1 });
