@@ -113,7 +113,8 @@ scenario(
   'slots held half moved stay exact, with no outage, under the documented ACL',
   async (rig) => {
     const cluster = await rig.startCluster();
-    const options = { rules: [RULE, { limit: 20, window: '2h' }] };
+    // The slots stay half moved, so a call that waited for them would still time out.
+    const options = { rules: [RULE, { limit: 20, window: '2h' }], timeout: '5s' };
     const commands = `${DOCUMENTED_COMMANDS} +info ${DOCUMENTED_CLUSTER_COMMANDS}`.split(' ');
     for (const { admin } of cluster.nodes)
       await admin.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~weir:*', ...commands);
