@@ -18,6 +18,10 @@ interface Debt {
   lapsesAt: number;
 }
 
+/** Not a spread: V8 is slow to add a field to one, and an outage can leave a million of these. */
+const chargeOf = (check: RuleCheck, cost: number, admittedAt: number): RuleCheck =>
+  Object.assign({}, check, { cost, admittedAt });
+
 /** What the process has admitted by itself, and the shared store has yet to hear of. */
 export class Debts {
   /** A client's one debt is a row, with its check attached. Only several debts are kept as objects. */
@@ -99,11 +103,10 @@ export class Debts {
    */
   private paymentOf({ check, cost, since, lapsesAt }: Debt, now: number): RuleCheck {
     const { algorithm, limit, windowMs } = check;
-    if (algorithm.kind !== 'bucket' || limit === 0 || now - since < this.youngMs)
-      return { ...check, cost, admittedAt: since };
+    if (algorithm.kind !== 'bucket' || limit === 0 || now - since < this.youngMs) return chargeOf(check, cost, since);
     const undrained = Math.min(cost, Math.ceil(((lapsesAt - now) * limit) / windowMs));
     const turnBeganAt = lapsesAt - Math.ceil((undrained * windowMs) / limit);
-    return { ...check, cost: undrained, admittedAt: Math.max(since, turnBeganAt) };
+    return chargeOf(check, undrained, Math.max(since, turnBeganAt));
   }
 
   private shared(check: RuleCheck): RuleCheck {

@@ -35,13 +35,18 @@ function encodeCheck(check: Check): string {
   const { algorithm, limit, windowMs, capacity, cost, shadow, soft, guard, lockout, boundaries, banLengthsMs } = check;
   const { admittedAt, reserved, banMs, patienceMs } = check;
   // JSON leaves out what is undefined.
-  const flags = {
+  const rare = JSON.stringify({
     shadow: shadow || undefined,
     soft: soft || undefined,
     guard: guard || undefined,
     lockout: lockout || undefined,
-  };
-  const rare = JSON.stringify({ ...flags, boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs });
+    boundaries,
+    banLengthsMs,
+    admittedAt,
+    reserved,
+    banMs,
+    patienceMs,
+  });
   return fields(
     algorithm.name,
     algorithm.keepsLog ? 'log' : '',
