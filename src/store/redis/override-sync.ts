@@ -166,7 +166,7 @@ export class OverrideSync implements Polled {
         this.replaceAll(version === null ? [] : textsOf(await ask({ name: 'hvals', keys: [this.key], args: [] })));
       else for (const [field, value] of inChunks(changes, 2)) this.apply(field, value);
       this.version = latest ?? version;
-      if (known === undefined) this.renew();
+      if (!known) this.renew();
       this.notify();
     }
     this.confirm(askedAt);
