@@ -130,15 +130,15 @@ export function addOperateCommands(program: Command): void {
     .action(usage);
   onLimiter('bans', 'show the bans and lockouts in force').action(bans);
   onLimiter('changes', 'show who changed what, from the dashboard or this command').action(changes);
-  onClient('reset', "forget a client's usage, strikes and ban").action((_name, key, order, command) =>
+  onClient('reset', "clear a client's usage, bans and lockouts").action((_name, key, order, command) =>
     change(command, 'reset', { ...order, key }),
   );
   onClient('ban', 'refuse a client for a time')
     .argument('[duration]', 'the same as --for', duration)
     .option('--for <duration>', 'how long: seconds, or text such as 15m (default: 1h)', duration)
     .action(ban);
-  onClient('unban', "lift a ban or lockout, and forget the client's strikes").action((_name, key, order, command) =>
-    change(command, 'unban', { ...order, key }),
+  onClient('unban', "lift a ban or lockout, and forget the client's earlier offences").action(
+    (_name, key, order, command) => change(command, 'unban', { ...order, key }),
   );
   onOverride('set', 'change a limit in every process, keeping usage so far', 'override')
     .requiredOption('--limit <limit>', 'the limit to use instead', readAs(is.count, '--limit'))

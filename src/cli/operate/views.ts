@@ -95,7 +95,7 @@ export function clientView(client: ClientReport, hasPlans: boolean): string[] {
     ...section('Causes', ['CLIENT', 'CAUSE', 'ENDS'], causeRows),
     ...section(
       'Rules',
-      ['RULE', 'LIMIT', 'USED', 'LEFT', 'WHOLE AGAIN', ''],
+      ['RULE', 'LIMIT', 'USED', 'LEFT', 'FULL AGAIN', ''],
       rules.map((rule) => usageCells(rule, client)),
     ),
     ...section('Recent refusals', ['TIME', 'RULE', 'METHOD', 'ROUTE'], refusalRows),
