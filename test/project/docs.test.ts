@@ -61,6 +61,10 @@ test.each([...pages, 'CHANGELOG.md'])('the links of %s lead somewhere', (page) =
   expect(broken.map(([link]) => link)).toEqual([]);
 });
 
+test('the README lists every page', () => {
+  expect(pages.slice(1).filter((page) => !read('README.md').includes(`](${page}) `))).toEqual([]);
+});
+
 test("the algorithms' picture is what the demo draws", () => {
   const picture = execFileSync(process.execPath, ['--import', 'tsx', 'scripts/demo.ts'], {
     cwd: root,
@@ -100,7 +104,8 @@ describe('the reference', () => {
 });
 
 test('the README and the changelog are of this version', () => {
-  const { name, version } = JSON.parse(read('package.json'));
+  const { name, version, dependencies } = JSON.parse(read('package.json'));
   expect(read('README.md')).toContain(`${name}-${version}.tgz`);
+  expect(read('README.md')).toMatch(new RegExp(`Runtime dependencies +\\| ${Object.keys(dependencies).length} `));
   expect(/^## (.*)/m.exec(read('CHANGELOG.md'))[1]).toBe(version);
 });
