@@ -70,7 +70,7 @@ export function caller(
   Object.setPrototypeOf(AppRequest.prototype, app.request);
   Object.setPrototypeOf(AppResponse.prototype, app.response);
   return (remoteAddress, headers) => {
-    const req = new AppRequest({ remoteAddress, once: ignore } as never) as Request;
+    const req = new AppRequest({ remoteAddress, once: ignore, off: ignore } as never) as Request;
     req.method = 'GET';
     req.url = url;
     req.headers = (headers ?? {}) as Request['headers'];
