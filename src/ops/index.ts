@@ -1,7 +1,8 @@
 export { describeLimiter } from './describe';
 export { FleetHistory } from './fleet-history';
 export { recentChanges, topClients } from './ledger';
-export { NotFound, nameMeant, Operator, type Order } from './operator';
+export { NotFound, nameMeant, Operator } from './operator';
+export type { Order } from './preview';
 export { Published } from './published';
 export type * from './reports';
 export { span } from './span';

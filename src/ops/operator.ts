@@ -3,10 +3,10 @@ import { show, WeirError } from '../base';
 import { printableId } from '../config';
 import type { ClientKey, Inspection, Scope } from '../limiter';
 import { asStored, clientReport } from './client-report';
+import { didYouMean, type Order, previewOf } from './preview';
 import { recorderOf } from './recorder';
-import type { Action, Change, ClientReport, Preview, RuleUsage } from './reports';
-import { span } from './span';
-import { isListed, standingOf } from './standing';
+import type { Action, Change, ClientReport, Preview } from './reports';
+import { standingOf } from './standing';
 
 /** The operator named a limiter, a rule, a client or an override that there is not. */
 export class NotFound extends WeirError {
@@ -24,68 +24,7 @@ export function nameMeant(typed: string, names: string[], kind: string): string 
   throw new NotFound(`there is no ${kind} ${show(typed)}.${known}`);
 }
 
-/** A change that an operator asks for. With no `key`, an override is for everyone. */
-export interface Order {
-  key?: ClientKey;
-  rule?: string;
-  limit?: number;
-  /** In milliseconds. */
-  for?: number;
-  /** Go on though the key has no usage, and one in other letter case has. */
-  force?: boolean;
-}
-
-const VERBS: Record<Action, [toDo: string, done: string]> = {
-  ban: ['Ban', 'Banned'],
-  unban: ['Unban', 'Unbanned'],
-  reset: ['Reset', 'Reset'],
-  override: ['Set', 'Set'],
-  'clear-override': ['Clear', 'Cleared'],
-};
-
 const listOfParts = v.pipe(v.string(), v.parseJson(), v.array(v.union([v.string(), v.number()])), v.minLength(2));
-const amount = (number: number): string => number.toLocaleString('en');
-const noEffect = (reason: string): WeirError => new WeirError('WEIR_INVALID_ARGUMENT', reason);
-
-/** What follows the verb: the client, the limiter and the length. */
-function objectOf(action: Action, limiter: string, client: string, order: Order): string {
-  const place = order.rule === undefined || order.rule === limiter ? limiter : `${limiter}, rule ${order.rule}`;
-  const length = order.for === undefined ? 'until it is cleared' : `for ${span(order.for)}`;
-  if (action === 'override') return `the limit of ${client} on ${place} to ${amount(order.limit as number)} ${length}`;
-  if (action === 'clear-override') return `the override for ${client} on ${place}`;
-  return action === 'ban' ? `${client} on ${place} ${length}` : `${client} on ${place}`;
-}
-
-/** What is worth a second thought in an override. `rules` hold the limits that it replaces. */
-function overrideWarnings(
-  { key, rule, limit = 0, for: lengthMs }: Order,
-  rules: Pick<RuleUsage, 'name' | 'limit'>[],
-): string[] {
-  const changed = rules.filter(({ name }) => rule === undefined || name === rule);
-  const length = lengthMs === undefined ? 'until it is cleared' : `for ${span(lengthMs)}`;
-  const requests = `All requests${key === undefined ? '' : ' of this client'}${rule === undefined ? '' : ` under ${rule}`}`;
-  if (limit === 0) return [`${requests} will be refused ${length}.`];
-  return changed.flatMap(({ name, limit: now }) => {
-    if (now === null) return `The limit of ${name} is unknown, so this may lower it.`;
-    return now > limit ? `This lowers ${name} from ${amount(now)} to ${amount(limit)}.` : [];
-  });
-}
-
-function clientWarnings(action: Action, { rule }: Order, { isSeen, causes, linkedCauses }: ClientReport): string[] {
-  const bans = causes.filter((cause) => /ban|lockout/.test(cause.kind) && (rule === undefined || cause.rule === rule));
-  if (action === 'clear-override') return [];
-  if (action === 'ban' || action === 'override')
-    return isSeen
-      ? []
-      : ['No usage is recorded for this key, so it has an effect only if the app counts a client by exactly this.'];
-  const others = [...new Set(linkedCauses.map(({ key }) => key))];
-  return [
-    ...(action === 'reset' && !isSeen ? ['No usage is recorded for this key, so there is nothing to reset.'] : []),
-    ...(action === 'reset' && bans.length > 0 ? ['This lifts its ban too.'] : []),
-    ...(action === 'unban' && bans.length === 0 ? ['It has no ban to lift.'] : []),
-    ...(others.length > 0 ? [`Its requests may still be refused as ${others.join(', ')}.`] : []),
-  ];
-}
 
 /** A limiter for people: it takes input as they type it, says what a change will do, and keeps a trail of changes. */
 export class Operator {
@@ -107,45 +46,20 @@ export class Operator {
 
   /** Checks a change and says what it would do. It throws for one that can have no effect. */
   async preview(action: Action, given: Order): Promise<Preview & { order: Order; client: ClientReport | undefined }> {
-    const { name, storage, policy, settings, clock } = this.limiter;
+    const { limiter } = this;
+    const { control } = limiter.storage;
     // Another process may have set the override, or banned the client.
-    await storage.control.load().catch((error) => (action === 'clear-override' ? Promise.reject(error) : undefined));
+    await control.load().catch((error) => (action === 'clear-override' ? Promise.reject(error) : undefined));
     const client = given.key === undefined ? undefined : await this.inspect(given.key);
     // Bans and overrides outlive a deploy that removes their rule.
-    const removed =
-      action === 'unban'
-        ? [...storage.control.bansUntil.keys()]
-        : action === 'clear-override'
-          ? storage.control.overrides.list(clock()).map(({ rule }) => rule)
-          : [];
-    const order = {
-      ...given,
-      rule: given.rule === undefined ? undefined : this.ruleMeant(given.rule, removed.filter(Boolean)),
-    };
-    if (client && action !== 'clear-override') this.refuseIfFutile(action, order, client);
-
-    const isFreshAddress =
-      client && !client.isSeen && /^[\d.]+$|^[\da-f:]+\/\d+$/.test(client.key) && settings.kind === 'middleware';
-    const everyones = policy
-      .knownRules()
-      .flatMap(({ name, hidden, limit, returned }) =>
-        hidden ? [] : { name, limit: typeof limit === 'number' && !returned ? limit : null },
-      );
-    const warnings = new Set([
-      ...(client
-        ? clientWarnings(action, order, { ...client, isSeen: client.isSeen || (action === 'ban' && !!isFreshAddress) })
-        : []),
-      ...(action === 'override' ? overrideWarnings(order, client?.rules ?? everyones) : []),
-    ]);
-    const [toDo, done] = VERBS[action];
-    const object = objectOf(action, name, client?.key ?? 'everyone', order);
-    return {
-      question: `${toDo} ${object}?`,
-      text: `${done} ${object}.`,
-      warning: [...warnings].join(' ') || undefined,
-      order,
-      client,
-    };
+    const inUse = [...control.bansUntil.keys(), ...control.overrides.list(limiter.clock()).map(({ rule }) => rule)];
+    const removed = action === 'unban' || action === 'clear-override' ? inUse.filter(Boolean) : [];
+    const order = { ...given, rule: given.rule === undefined ? undefined : this.ruleMeant(given.rule, removed) };
+    const preview = previewOf(limiter, action, order, client);
+    const isMisspelt = client?.similar[0]?.toLowerCase() === String(given.key).trim().toLowerCase();
+    if (client && isMisspelt && !given.force && action !== 'clear-override')
+      throw new NotFound(`no usage is recorded for that key.${didYouMean(client)} If not, use force.`);
+    return { ...preview, order, client };
   }
 
   /** Makes a change. It rejects unless the store has it, and then says what holds. */
@@ -163,26 +77,15 @@ export class Operator {
     } catch (error) {
       if ((error as WeirError).code !== 'WEIR_STORE_UNAVAILABLE') throw error;
       await record(false);
-      const message = `Redis did not confirm this: ${preview.text} ${this.whatHolds(action, order, client)}`;
-      throw new WeirError(
-        'WEIR_STORE_UNAVAILABLE',
-        this.limiter.storage.kind === 'redis' ? message : message.replaceAll('Redis', 'the store'),
-      );
+      const message = `${this.storeName} did not confirm this: ${preview.text} ${this.whatHolds(action, order, client)}`;
+      throw new WeirError('WEIR_STORE_UNAVAILABLE', message);
     }
     await record(true);
     return preview;
   }
 
-  private refuseIfFutile(action: Action, { key, force }: Order, client: ClientReport): void {
-    const { limiter } = this;
-    const { problem, similar, isSeen } = client;
-    const hint = similar.length > 0 ? ` Did you mean ${similar.map((key) => show(key)).join(' or ')}?` : '';
-    if (problem) throw noEffect(problem + hint);
-    if (!isSeen && !force && similar[0]?.toLowerCase() === String(key).trim().toLowerCase())
-      throw new NotFound(`no usage is recorded for that key.${hint} If not, use force.`);
-    if (action === 'ban' && limiter.settings.shadow) throw noEffect('this limiter is in shadow, so it refuses nobody.');
-    if ((action === 'ban' || action === 'override') && isListed(limiter, 'allow', client.key))
-      throw noEffect('that address is in the `allow` option, so no limit or ban applies to it.');
+  private get storeName(): string {
+    return this.limiter.storage.kind === 'redis' ? 'Redis' : 'the store';
   }
 
   private async apply(action: Action, { key: typed, rule, limit, for: lengthMs }: Order): Promise<void> {
@@ -215,7 +118,7 @@ export class Operator {
       return `${here} If Redis did receive it, it will hold in every process once Redis answers. Check the overrides then.`;
     }
     const here = settings.onStoreError === 'local' ? 'It holds in this process now' : 'It holds nowhere yet';
-    return `${here}, and will reach every process when Redis is back, unless this one ends first.`;
+    return `${here}, and will reach every process when ${this.storeName} is back, unless this one ends first.`;
   }
 
   /** The parts of an array key are typed as a JSON list. */

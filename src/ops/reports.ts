@@ -53,8 +53,8 @@ export interface LimiterSummary {
   id: string;
   degraded: boolean;
   lastFiveMinutes: Counts;
-  /** Those for everyone. */
-  overrides: Override[];
+  /** The overrides that refuse everyone. */
+  closedBy: Override[];
 }
 
 export interface LimiterStatus extends LimiterReport, TopClients {

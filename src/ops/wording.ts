@@ -15,10 +15,10 @@ export function causeText({ kind, rule, override }: Cause): string {
   return CAUSES[kind] + (rule === null ? '' : ` (${rule}${overridden})`);
 }
 
-export function standingText({ outcome, problem, isSeen, linkedCauses, allowed }: ClientReport): string {
+export function standingText({ outcome, problem, isSeen, linkedCauses, allowed, degraded }: ClientReport): string {
   if (problem) return 'Not an address';
   if (!allowed) return outcome === 'banned' ? 'Banned' : 'Refused';
   if (linkedCauses.length > 0) return 'Refused under another key';
-  if (!isSeen) return 'No usage recorded';
+  if (!isSeen) return degraded ? 'Unknown while the store is down' : 'No usage recorded';
   return outcome === 'unknown' ? 'Limits unknown' : 'Allowed';
 }

@@ -234,6 +234,25 @@ describe('in the process', () => {
     expect(JSON.stringify(all)).not.toContain('secret');
   });
 
+  test('a change does not promise more than it does', async () => {
+    const limiter = kit.limiter({
+      rules: [
+        { name: 'real', limit: 5 },
+        { name: 'trial', limit: 2, shadow: true },
+      ],
+    });
+    const { post, http } = await open(limiter);
+    await limiter.ban('a', '2h');
+    await post('ban', { key: 'a', for: '1h' }).expect(200, /already banned for 2 hours/);
+    await post('ban', { key: 'a', for: '1h', rule: 'trial' }).expect(400, /trial is in shadow/);
+    await post('override', { limit: 0, rule: 'trial' }).expect(200, {
+      ok: true,
+      warning: 'This lowers trial from 2 to 0.',
+    });
+    await post('override', { limit: 0, rule: 'real' }).expect(200, /will be refused until it is cleared/);
+    expect((await http.get('/admin/api/limiters')).body[0].closedBy).toMatchObject([{ rule: 'real' }]);
+  });
+
   test('read-only access shows all and changes nothing', async () => {
     const { post, status, inspect } = await open(kit.limiter(), { grant: { access: 'read', name: 7 } });
     for (const action of ['ban', 'unban', 'reset', 'override', 'clear-override'])

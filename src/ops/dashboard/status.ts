@@ -4,6 +4,7 @@ import { ignore } from '../../base';
 import type { Ban, Inspection } from '../../limiter';
 import { describeLimiter } from '../describe';
 import { addCounts, MINUTE_MS, noCounts, recentChanges, STEP_MS, series, topClients } from '../ledger';
+import { canRefuse } from '../preview';
 import { fullestQuotas } from '../quotas';
 import { recorderOf } from '../recorder';
 import { recentRefusals } from '../refusals';
@@ -95,8 +96,10 @@ export class Status {
     const { points } = await recorderOf(limiter).read(async (history) => ({
       points: await series(history, now, rangeMs, stepMs),
     }));
-    const overrides = limiter.storage.control.overrides.list(now).filter(({ client }) => client === '');
-    return { id, degraded: !up, lastFiveMinutes: points.reduce(addCounts, noCounts()), overrides };
+    const closedBy = limiter.storage.control.overrides
+      .list(now)
+      .filter(({ client, limit, rule }) => client === '' && limit === 0 && canRefuse(limiter, rule));
+    return { id, degraded: !up, lastFiveMinutes: points.reduce(addCounts, noCounts()), closedBy };
   }
 
   async inFull(range: Range): Promise<Omit<LimiterStatus, 'access'>> {

@@ -46,7 +46,7 @@ function notesOn(client: ClientReport, hasPlans: boolean, context: Context): HTM
   const { problem, isSeen, similar, plan, degraded } = client;
   const notes = [
     problem && sentence(problem),
-    !problem && !isSeen && 'Nothing is counted under exactly this key now.',
+    !problem && !isSeen && !degraded && 'Nothing is counted under exactly this key now.',
     !problem && hasPlans && `Plan: ${plan ?? 'unknown, since no request of this client has been seen lately'}`,
     degraded && 'The store is down: this is what one process knows.',
   ];
@@ -80,8 +80,8 @@ export function showClient(client: ClientReport, hasPlans: boolean, page: Contex
   fill(byId('quota'), problem ? [] : rules.map((rule) => quotaRow(rule, key, now)));
   fill(byId('client-refusals'), refusals.length > 0 ? [element('h2', '', 'Its latest refusals'), ...refusalRows] : []);
   byId('actions').hidden = problem !== null;
-  byId<HTMLButtonElement>('unban').disabled = outcome !== 'banned';
-  byId<HTMLButtonElement>('reset').disabled = !isSeen;
+  byId<HTMLButtonElement>('unban').disabled = outcome !== 'banned' && !client.degraded;
+  byId<HTMLButtonElement>('reset').disabled = !isSeen && !client.degraded;
 
   const select = field('client-override', 'rule');
   const names = [...new Set(rules.map(({ name }) => name))];

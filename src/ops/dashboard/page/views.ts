@@ -31,9 +31,7 @@ export function showLimiters(limiters: LimiterSummary[], currentId: string, now:
     return about([id], link);
   });
   fill(byId('limiters'), links);
-  const closed = limiters.flatMap(({ id, overrides }) =>
-    overrides.flatMap((each) => (each.limit === 0 ? { id, ...each } : [])),
-  );
+  const closed = limiters.flatMap(({ id, closedBy }) => closedBy.map((override) => ({ id, ...override })));
   const banners = closed.map(({ id, rule, until }) =>
     element(
       'p',

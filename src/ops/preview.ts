@@ -1,0 +1,132 @@
+import { show, WeirError } from '../base';
+import type { Rule } from '../config';
+import type { ClientKey, Inspection } from '../limiter';
+import type { Action, ClientReport, Preview } from './reports';
+import { span } from './span';
+import { addressIn, isListed } from './standing';
+
+/** A change that an operator asks for. With no `key`, an override is for everyone. */
+export interface Order {
+  key?: ClientKey;
+  rule?: string;
+  limit?: number;
+  /** In milliseconds. */
+  for?: number;
+  /** Go on though the key has no usage, and one in other letter case has. */
+  force?: boolean;
+}
+
+const VERBS: Record<Action, [toDo: string, done: string]> = {
+  ban: ['Ban', 'Banned'],
+  unban: ['Unban', 'Unbanned'],
+  reset: ['Reset', 'Reset'],
+  override: ['Set', 'Set'],
+  'clear-override': ['Clear', 'Cleared'],
+};
+
+const amount = (number: number): string => number.toLocaleString('en');
+const lengthOf = (order: Order): string => (order.for === undefined ? 'until it is cleared' : `for ${span(order.for)}`);
+
+export function didYouMean({ similar }: ClientReport): string {
+  return similar.length > 0 ? ` Did you mean ${similar.map((key) => show(key)).join(' or ')}?` : '';
+}
+
+function rulesCalled({ policy }: Inspection, name: string | undefined): Rule[] {
+  return policy.knownRules().filter((rule) => !rule.hidden && (!name || rule.name === name));
+}
+
+/** Whether a limit of 0 on the rules of that name, or with none on all, would refuse a request. */
+export function canRefuse(limiter: Inspection, name: string | undefined): boolean {
+  const rules = rulesCalled(limiter, name);
+  if (limiter.settings.shadow) return false;
+  return rules.length > 0 ? rules.some(({ shadow, soft }) => !shadow && !soft) : !!limiter.policy.rulesFunction;
+}
+
+/** Why a change can have no effect, if it can have none. */
+function futilityOf(limiter: Inspection, action: Action, { rule }: Order, client: ClientReport): string | undefined {
+  if (action === 'clear-override') return undefined;
+  if (client.problem) return client.problem + didYouMean(client);
+  if ((action === 'ban' || action === 'override') && isListed(limiter, 'allow', client.key))
+    return 'that address is in the `allow` option, so no limit or ban applies to it.';
+  const named = rule === undefined ? [] : rulesCalled(limiter, rule);
+  const isShadow = limiter.settings.shadow || (named.length > 0 && named.every(({ shadow }) => shadow));
+  return action === 'ban' && isShadow ? `${rule ?? limiter.name} is in shadow, so it refuses nobody.` : undefined;
+}
+
+function overrideWarnings(limiter: Inspection, order: Order, client: ClientReport | undefined): string[] {
+  const { rule, limit = 0 } = order;
+  const requests = `All requests${client ? ' of this client' : ''}${rule === undefined ? '' : ` under ${rule}`}`;
+  if (limit === 0 && canRefuse(limiter, rule)) return [`${requests} will be refused ${lengthOf(order)}.`];
+  // What a client's report lacks, such as a route that it has not used, is as it was written.
+  const own = client?.rules.filter(({ name }) => rule === undefined || name === rule) ?? [];
+  const written = rulesCalled(limiter, rule)
+    .filter(
+      ({ name, scope, returned }) =>
+        !own.some((each) => each.name === name) && !(client && (returned || scope === 'plan')),
+    )
+    .map(({ name, limit, returned }) => ({ name, limit: typeof limit === 'number' && !returned ? limit : null }));
+  return [...own, ...written].flatMap(({ name, limit: now }) => {
+    if (now === null) return `The limit of ${name} is unknown, so this may lower it.`;
+    return now > limit ? `This lowers ${name} from ${amount(now)} to ${amount(limit)}.` : [];
+  });
+}
+
+function clientWarnings(action: Action, { rule, for: lengthMs = 0 }: Order, client: ClientReport): string[] {
+  const { key, now, isSeen, degraded, causes, linkedCauses } = client;
+  const bans = causes.filter((cause) => /ban|lockout/.test(cause.kind) && (rule === undefined || cause.rule === rule));
+  const bannedMs = Math.max(0, ...bans.map(({ until }) => (until as number) - now));
+  const others = [...new Set(linkedCauses.map((cause) => cause.key))].join(', ');
+  const stillRefused = others && `Its requests may still be refused as ${others}.`;
+  const isUnseen = !isSeen && !degraded;
+  const mayMiss =
+    isUnseen &&
+    !addressIn(key) &&
+    'No usage is recorded for this key. This works only if the app counts a client by exactly that.';
+  const warnings = {
+    ban: [mayMiss, bannedMs > lengthMs && `It is already banned for ${span(bannedMs)}, and that stays.`],
+    unban: [
+      bannedMs === 0 && !degraded && `It has no ban to lift${rule === undefined ? '' : ' under that rule'}.`,
+      stillRefused,
+    ],
+    reset: [
+      isUnseen && 'No usage is recorded for this key, so there is nothing to reset.',
+      bannedMs > 0 && 'This lifts its ban too.',
+      stillRefused,
+    ],
+    override: [mayMiss],
+    'clear-override': [],
+  };
+  return warnings[action].flatMap((warning) => warning || []);
+}
+
+const MOST_WARNINGS = 6;
+
+/** Says what a change would do, naming the client, the limiter and the length. It throws if that is nothing. */
+export function previewOf(
+  limiter: Inspection,
+  action: Action,
+  order: Order,
+  client: ClientReport | undefined,
+): Preview {
+  const futility = client && futilityOf(limiter, action, order, client);
+  if (futility) throw new WeirError('WEIR_INVALID_ARGUMENT', futility);
+  const { name } = limiter;
+  const whom = `${client?.key ?? 'everyone'} on ${name}${order.rule && order.rule !== name ? `, rule ${order.rule}` : ''}`;
+  const object = {
+    ban: `${whom} ${lengthOf(order)}`,
+    unban: whom,
+    reset: whom,
+    override: `the limit of ${whom} to ${amount(order.limit ?? 0)} ${lengthOf(order)}`,
+    'clear-override': `the override for ${whom}`,
+  }[action];
+  const warnings = [
+    ...new Set([
+      ...(client ? clientWarnings(action, order, client) : []),
+      ...(action === 'override' ? overrideWarnings(limiter, order, client) : []),
+    ]),
+  ];
+  const rest = warnings.length > MOST_WARNINGS ? ` And ${warnings.length - MOST_WARNINGS} more rules.` : '';
+  const [toDo, done] = VERBS[action];
+  const warning = warnings.slice(0, MOST_WARNINGS).join(' ') + rest || undefined;
+  return { question: `${toDo} ${object}?`, text: `${done} ${object}.`, warning };
+}
