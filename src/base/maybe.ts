@@ -6,8 +6,11 @@ export function after<T, U>(value: Maybe<T>, next: (value: T) => Maybe<U>): Mayb
   return value instanceof Promise ? value.then(next) : next(value);
 }
 
+const inList = <T>(value: T): T[] => [value];
+
 /** Calls `compute` once for each distinct item, and waits for all the results. */
 export function mapDistinct<Item, Result>(items: Item[], compute: (item: Item) => Maybe<Result>): Maybe<Result[]> {
+  if (items.length === 1) return after(compute(items[0]), inList);
   const results: Maybe<Result>[] = [];
   try {
     for (let index = 0; index < items.length; index++) {

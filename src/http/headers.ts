@@ -35,6 +35,7 @@ function plainPolicy(checks: RuleCheck[], tightest: RuleCheck): string {
   let policy = '';
   for (const check of checks) {
     if (!isShown(check) || isSlots(check)) continue;
+    if (checks.length === 1) return `${quotaOf(check)};w=${windowOf(check)}`;
     const isTwin = (other: RuleCheck): boolean =>
       isShown(other) && !isSlots(other) && quotaOf(other) === quotaOf(check);
     if (check === (isTwin(tightest) ? tightest : checks.find(isTwin)))
@@ -111,21 +112,21 @@ function tightestHeaders(decision: InternalDecision, style: HeaderStyle): Header
   return headers;
 }
 
+function headersIn(style: HeaderStyle, decision: InternalDecision): Headers {
+  const earlier = shownEarlier(decision, style);
+  if (style !== 'draft-8')
+    return decision.allowed && earlier.some((other) => hasLessLeft(other, decision))
+      ? []
+      : tightestHeaders(decision, style);
+  const all = [...earlier, decision];
+  return [
+    ['RateLimit', all.flatMap(namedStatuses).join(', ')],
+    ['RateLimit-Policy', all.flatMap(namedPolicies).join(', ')],
+  ];
+}
+
 /** The headers to set for a decision. They replace those of earlier limiters, unless one of those has less left. */
 export function headersFor(decision: InternalDecision, styles: HeaderStyle[]): Headers {
-  const headers: Headers = [];
-  if (!isReportable(decision)) return headers;
-  for (const style of styles) {
-    const earlier = shownEarlier(decision, style);
-    if (style === 'draft-8') {
-      const all = [...earlier, decision];
-      headers.push(
-        ['RateLimit', all.flatMap(namedStatuses).join(', ')],
-        ['RateLimit-Policy', all.flatMap(namedPolicies).join(', ')],
-      );
-    } else if (!decision.allowed || !earlier.some((other) => hasLessLeft(other, decision))) {
-      headers.push(...tightestHeaders(decision, style));
-    }
-  }
-  return headers;
+  if (!isReportable(decision)) return [];
+  return styles.length === 1 ? headersIn(styles[0], decision) : styles.flatMap((style) => headersIn(style, decision));
 }

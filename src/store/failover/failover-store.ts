@@ -70,11 +70,11 @@ export class FailoverStore implements Store {
     if (this.syncTimer && this.fitsUnreported(operation)) return this.runLocally(operation, undefined);
 
     if (this.mayOwe) for (const [i, { counter }] of operation.checks.entries()) this.pay(counter, operation.clients[i]);
-    const result = this.outbox.ask(operation);
+    const result = this.outbox.attempt(operation);
     if (!(result instanceof Promise)) return result;
-    return result.then(
-      (answer) => this.noteAnswer(operation, answer),
-      (failure: unknown) => this.fallBack(operation, failure),
+    const note = (answer: Result): Result => this.noteAnswer(operation, answer);
+    return result.then(note, (failure: unknown) =>
+      this.outbox.recover(operation, failure).then(note, (lasting: unknown) => this.fallBack(operation, lasting)),
     );
   }
 
@@ -228,8 +228,10 @@ export class FailoverStore implements Store {
       if (this.syncTimer) count(-cost);
       if (result) this.noteDelivery(payment, this.noteAnswer(payment, result));
     };
-    await Promise.resolve(this.outbox.ask(payment))
-      .then(noteResult, () => noteResult(undefined))
+    await Promise.resolve(this.outbox.attempt(payment))
+      .then(noteResult, (failure: unknown) =>
+        this.outbox.recover(payment, failure).then(noteResult, () => noteResult(undefined)),
+      )
       .catch(ignore);
   }
 

@@ -32,11 +32,15 @@ export class Outbox {
     private readonly onDelivered: (operation: Operation, result: Result) => void,
   ) {}
 
-  /** Asks the store. It rejects with `NoAnswer`, and has then taken charge of the operation. */
-  ask(operation: Operation): Maybe<Result> {
+  /** Asks the store. If that rejects, pass the failure to `recover`. */
+  attempt(operation: Operation): Maybe<Result> {
     const groups = this.shared.groupsOf(operation);
-    if (groups) return this.askApart(operation, groups);
-    const result = this.shared.run(operation);
+    return groups ? Promise.reject(new MustSplit(groups)) : this.shared.run(operation);
+  }
+
+  /** `attempt`, and `recover` if need be. */
+  private ask(operation: Operation): Maybe<Result> {
+    const result = this.attempt(operation);
     return result instanceof Promise ? result.catch((failure: unknown) => this.recover(operation, failure)) : result;
   }
 
@@ -78,7 +82,8 @@ export class Outbox {
     return runApart(operation, groups, run);
   }
 
-  private recover(operation: Operation, failure: unknown): Promise<Result> {
+  /** Asks again in parts, or rejects with `NoAnswer`, and has then taken charge of the operation. */
+  async recover(operation: Operation, failure: unknown): Promise<Result> {
     if (failure instanceof MustSplit) return this.askApart(operation, failure.groups);
     if (failure instanceof NoAnswer && failure.presumedRun.length === 0) {
       const { lateResult } = failure;

@@ -73,7 +73,7 @@ export class MemoryStore implements Store {
     runStep(step, checks, states, now);
     for (let i = 0; i < checks.length; i++) {
       const state = states[i];
-      const oldest = state.entries[state.extra];
+      const oldest = state.size > 0 ? state.entries[state.extra] : 0;
       if (state.changed) this.save(checks[i], clients[i], state, now);
       else if (state.waitMs > 0) this.tables.of(checks[i].counter).protect(checks[i].counter, clients[i]);
       if (checks[i].algorithm.keepsLog) summarizeLog(state, oldest);
