@@ -1,3 +1,4 @@
+import { detach } from '../base';
 import type { Rule } from '../config';
 import type { Inspection } from '../limiter';
 import type { StateName } from '../store';
@@ -37,7 +38,7 @@ export async function* allUsage(limiter: Inspection, rule?: string): AsyncGenera
     if (rule !== undefined && byCounter.get(counter)?.every(({ name }) => name !== rule)) return false;
     const clients = seen.get(counter) ?? new Set();
     seen.set(counter, clients);
-    return clients.size < clients.add(client).size;
+    return clients.size < clients.add(detach(client)).size;
   };
   for await (const page of limiter.storage.control.states()) {
     const found = await usageIn(limiter, page.filter(isWanted));
