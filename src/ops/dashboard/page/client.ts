@@ -44,10 +44,14 @@ function quotaRow(rule: RuleUsage, own: string, now: number): HTMLElement {
 
 function notesOn(client: ClientReport, hasPlans: boolean, context: Context): HTMLElement[] {
   const { problem, isSeen, similar, plan, degraded } = client;
+  const [last] = client.refusals;
+  const isShort = client.allowed && client.rules.some(({ name, used }) => name === last?.rule && used > 0);
   const notes = [
     problem && sentence(problem),
     !problem && !isSeen && !degraded && 'Nothing is counted under exactly this key now.',
     !problem && hasPlans && `Plan: ${plan ?? 'unknown, since no request of this client has been seen lately'}`,
+    isShort &&
+      `A request that costs 1 passes. Its latest refusal was under ${last.rule}, and one that costs more may not fit.`,
     degraded && 'The store is down: this is what one process knows.',
   ];
   const links = similar.map((key) => clientLink(key, context));
