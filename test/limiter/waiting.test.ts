@@ -160,7 +160,7 @@ onEveryStore((kit) => {
     for (const _ of [1, 2]) client.get('/').end(() => {});
     await until(() => decisions.length === 2);
     expect((await client.get('/')).status).toBe(429);
-    expect([hold.held.length, decisions[1].delayMs]).toEqual([1, 30_000]);
+    expect([hold.held.length, decisions.map(({ delayMs }) => delayMs).sort()]).toEqual([1, [0, 30_000]]);
   });
 });
 
