@@ -102,9 +102,14 @@ export type RuleOptions<Subject, Key> = Unsettable<RuleBase<Key>> &
     | (Concurrent & Without<Metered<Subject> & Windowed & OnCalendar<Subject> & Alerting>)
   );
 
+/** Any text. As `string`, its old `anchor` method would hide the parameter's type in `[{ anchor: (req) => … }]`. */
+type Text = Pick<string, 'charAt' | 'trim'>;
+
 /** A rule, `[limit, window]`, or several rules. */
 export type Rules<Subject, Key> =
-  RuleOptions<Subject, Key> | readonly [limit: Count, window: Duration] | readonly RuleOptions<Subject, Key>[];
+  | RuleOptions<Subject, Key>
+  | readonly [limit: number | Text, window: number | Text]
+  | readonly RuleOptions<Subject, Key>[];
 
 interface Settings<Subject, Key> {
   /** Limiters with the same name, store, rules and kind of `key` share counts. Default: such as `100-per-1m`. */

@@ -108,6 +108,11 @@ rateLimiter({ key: (req) => req.headers['x-api-key'] });
 rateLimiter({ key: (req) => req.params.id, plans: { free: [1, 60] }, plan: (req) => req.headers['x-plan'] });
 createLimiter({ limit: (key) => typeOf(key).is<string>(true).length });
 
+rateLimiter({
+  plan: () => 'free',
+  plans: { free: [{ limit: 5, calendar: 'month', anchor: (req) => typeOf(req).is<Request>(true) }] },
+});
+
 // Options that are declared apart, with or without a type.
 const plain = { limit: 100, window: '1m', redis: new Redis() };
 const widened = { limit: 5, algorithm: 'token-bucket', key: 'auth', headers: false, onStoreError: 'allow' };
