@@ -69,6 +69,8 @@ export interface StoreContext {
   maxKeys: number;
   /** The rules in the options, so that a store can refuse at construction what it cannot count. */
   rules: Rule[];
+  /** Whether other processes need its notes on clients. */
+  sharesNotes: boolean;
   /** Which of `prefetch` and `syncEvery` is set, if either is. */
   shortcut: string | undefined;
 }

@@ -63,7 +63,9 @@ export function loadRedis(): typeof import('./redis') {
 function onSharedStore(settings: Settings, { name, rules, clock, onLateCharge }: StorageOwner): Storage {
   const { redis, prefix, timeout: timeoutMs, maxKeys, prefetch, syncEvery, onStoreError } = settings;
   const shortcut = prefetch ? 'prefetch' : syncEvery === undefined ? undefined : 'syncEvery';
-  const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, rules, shortcut };
+  // A login's `reset(name)` goes by notes, and may be called in any process.
+  const sharesNotes = settings.isLogin || (settings.name !== undefined && !settings.isCopy);
+  const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, rules, sharesNotes, shortcut };
   const access = redis ? loadRedis().openRedis(redis, context) : (settings.store as StoreProvider).open(context);
 
   const { FailoverStore } = require('./failover') as typeof import('./failover');

@@ -30,7 +30,7 @@ function useLogins(kit) {
   };
 }
 
-onEveryStore((kit) => {
+onEveryStore((kit, store) => {
   const loginWith = useLogins(kit);
 
   describe('loginLimiter', () => {
@@ -117,6 +117,22 @@ onEveryStore((kit) => {
       expect((await login('ánn', 'right', STRANGER)).status).toBe(429);
       expect((await login('bob', 'right', STRANGER)).status).toBe(200);
     });
+
+    if (store !== 'memory')
+      test('reset(name) works from another process, though the limiter has no name', async () => {
+        const [first, second] = [0, 1].map(() => {
+          let middleware;
+          jest.isolateModules(() => {
+            middleware = kit.middleware({ username: (req) => req.body.username }, require('express-weir').loginLimiter);
+          });
+          return middleware;
+        });
+        const login = formBehind(first, checkPassword);
+        expect((await statuses(6, () => login('ann'))).at(-1)).toBe(429);
+        await first.limiter.close();
+        await second.limiter.reset('Ann');
+        expect((await formBehind(second, checkPassword)('ann', 'right')).status).toBe(200);
+      });
 
     test('a name that looks like an address does not count against that address', async () => {
       const login = loginWith({ perName: [3, '1d'] });

@@ -48,6 +48,7 @@ export class RedisControl implements Control {
   private readonly sync: OverrideSync;
   private readonly writes: WriteBehind;
   private readonly notes: Notes;
+  private readonly sharesNotes: boolean;
   private readonly clock: Clock;
   /** Only a named limiter has any. */
   private settings: string | undefined;
@@ -58,8 +59,9 @@ export class RedisControl implements Control {
   constructor(
     private readonly connection: Connection,
     private readonly keys: Keys,
-    { clock = systemClock, maxKeys }: StoreContext,
+    { clock = systemClock, maxKeys, sharesNotes }: StoreContext,
   ) {
+    this.sharesNotes = sharesNotes;
     this.clock = clock;
     this.sync = new OverrideSync(connection, keys.own('overrides'), clock, () => this.renew());
     this.refresh = this.sync.refresh.bind(this.sync);
@@ -124,14 +126,14 @@ export class RedisControl implements Control {
 
   note(client: string, digest: number, keptMs: number, write: () => Record<string, string>): void {
     const added = this.notes.add(client, digest, keptMs, write);
-    if (!added || this.settings === undefined) return;
+    if (!added || !this.sharesNotes) return;
     const args = [Math.ceil(keptMs), ...Object.entries(this.notes.on(client)).flat()];
     this.writes.add(`notes ${client}`, [evalOf(ADD_NOTES, [this.keys.notes(client)], args)]);
   }
 
   async notesOn(client: string): Promise<Record<string, string>> {
     const own = this.notes.on(client);
-    if (this.settings === undefined && Object.keys(own).length > 0) return own;
+    if (!this.sharesNotes && Object.keys(own).length > 0) return own;
     await this.writes.flush();
     const reply = await this.connection
       .command(evalOf(READ_NOTES, [this.keys.notes(client)]), this.connection.watchdog.timeoutMs)
