@@ -104,7 +104,10 @@ export function validate<T>(
   conflictsOf?: (settings: T) => string[],
 ): T {
   const { output, issues = [] } = v.safeParse(schema, input);
-  const conflicts = conflictsOf && v.is(plainObject, output) ? conflictsOf(output as T) : [];
+  // An option that is wrong reads as undefined, and must not also be reported as missing.
+  const wrong = issues.flatMap(({ path }) => (path?.length === 1 ? [[path[0].key, path[0].value]] : []));
+  const conflicts =
+    conflictsOf && v.is(plainObject, output) ? conflictsOf({ ...output, ...Object.fromEntries(wrong) }) : [];
   if (issues.length + conflicts.length === 0) return output as T;
 
   const problems = [...issues.slice(0, MOST_PROBLEMS).map((issue) => problemOf(issue, input, root)), ...conflicts];

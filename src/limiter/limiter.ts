@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { inspect } from 'node:util';
-import { after, type Maybe, show, WeirError } from '../base';
+import { after, type Maybe } from '../base';
 import {
   type Awaitable,
   type ClientFinder,
@@ -15,10 +15,18 @@ import {
   type RuleSet,
   type Settings,
   type Subject,
-  type UserFunction,
   validateArgument,
 } from '../config';
-import { type Clock, chargedIndexes, openStorage, type Result, type Storage, systemClock, undoOf } from '../store';
+import {
+  type Clock,
+  chargedIndexes,
+  checkedClock,
+  openStorage,
+  type Result,
+  type Storage,
+  systemClock,
+  undoOf,
+} from '../store';
 import { takeTurn, unlessHeldTooLong } from './acquire';
 import { Alerts } from './alerts';
 import * as schemas from './arguments';
@@ -27,6 +35,7 @@ import { InternalDecision, type Issuer } from './decision';
 import { Events } from './events';
 import { noteLimits, operationsFor } from './last-seen';
 import { Leases } from './leases';
+import { nextName } from './naming';
 import { clearOverride, setOverride, withOverrides } from './overrides';
 import type { Clients, Parts } from './parts';
 import { Resets } from './resets';
@@ -34,34 +43,9 @@ import { refuseOnOtherStore } from './targets';
 import type * as api from './types';
 import { type Attempt, type Patience, WaitingRoom } from './waiting-room';
 
-/** The stored format has 43 bits for a time, which reach past the year 2200. */
-const LATEST_TIME = 2 ** 43 - 2 ** 39;
 /** A `rules` function that has returned more kinds of rule than this is not published again. */
 const MOST_PUBLISHED_KINDS = 100;
 const NO_SCOPE: api.Scope = {};
-
-function checkedClock(clock: UserFunction): Clock {
-  return () => {
-    const now = clock();
-    if (typeof now === 'number' && now >= 0 && now < LATEST_TIME) return Math.floor(now);
-    throw new WeirError(
-      'WEIR_INVALID_RESULT',
-      `the \`clock\` function returned ${show(now)}: return epoch milliseconds.`,
-    );
-  };
-}
-
-const madeSoFar = new Map<string, number>();
-
-/**
- * An unnamed limiter is the nth of its kind in this process. That keeps it apart from the others here, and joins it
- * to its twin in each process that runs the same code.
- */
-function nextName(stem: string): string {
-  const sequence = (madeSoFar.get(stem) ?? 0) + 1;
-  madeSoFar.set(stem, sequence);
-  return sequence === 1 ? stem : `${stem}.${sequence}`;
-}
 
 /** The limiter. Users see the methods of `Limiter`; adapters also use `operationFor`, `admit` and `decide`. */
 export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {

@@ -1,8 +1,25 @@
+import { show, WeirError } from '../base';
+
+/** The stored format has 43 bits for a time, which reach past the year 2200. */
+const LATEST_TIME = 2 ** 43 - 2 ** 39;
+
 /** The time in epoch milliseconds. */
 export type Clock = () => number;
 
 /** Read on each call, so that it follows a test's fake timers. */
 export const systemClock: Clock = () => Date.now();
+
+/** The `clock` option, made to throw if it gives anything but a time. */
+export function checkedClock(clock: () => unknown): Clock {
+  return () => {
+    const now = clock();
+    if (typeof now === 'number' && now >= 0 && now < LATEST_TIME) return Math.floor(now);
+    throw new WeirError(
+      'WEIR_INVALID_RESULT',
+      `the \`clock\` function returned ${show(now)}: return epoch milliseconds.`,
+    );
+  };
+}
 
 /** A shared store's time, as far as this process can tell it. The user's `clock`, if there is one, rules both. */
 export class StoreClock {
