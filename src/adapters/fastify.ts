@@ -135,7 +135,7 @@ function hookFor(settings: HttpSettings): RateLimiterHook {
 }
 
 /**
- * A Fastify hook that limits requests. With no options: 20 a minute for each address, counted in the process.
+ * A Fastify hook that limits requests. With no options: 20 a minute for each address, counted in memory.
  *
  * @example
  * app.addHook('onRequest', rateLimiter({ limit: 100, window: '1m', redis: process.env.REDIS_URL }));

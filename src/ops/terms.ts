@@ -70,6 +70,8 @@ export function termsOf(limiter: Inspection, client: string, plan?: string): Pro
 
 /** One client's state under one rule. */
 export interface Reading {
+  /** By the store's clock. */
+  now: number;
   rule: Rule;
   usage: RuleUsage;
   /** How long until the rule has room for a request, whatever bans there are. */
@@ -108,5 +110,5 @@ export async function readState(limiter: Inspection, rule: Rule, key: string): P
   };
   const bannedUntil = state.bannedUntil > now ? state.bannedUntil : 0;
   const waitMs = state.waitMs === bannedUntil - now ? Math.min(state.waitMs, resetMs) : state.waitMs;
-  return { rule, usage, waitMs: isSpent ? waitMs : 0, bannedUntil, degraded: fallback !== undefined };
+  return { rule, usage, waitMs: isSpent ? waitMs : 0, bannedUntil, now, degraded: fallback !== undefined };
 }

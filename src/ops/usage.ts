@@ -13,14 +13,14 @@ export async function usageIn(limiter: Inspection, names: StateName[]): Promise<
     const { plan, returned, among } = await termsOf(limiter, client);
     const sharing: Rule[] = byCounter.get(counter) ?? returned?.filter((rule) => rule.counter === counter) ?? [];
     if (sharing.length === 0) return [];
-    const { usage, bannedUntil, degraded } = await readState(
+    const { usage, bannedUntil, now, degraded } = await readState(
       limiter,
       among(sharing) ?? withUnknownLimit(sharing),
       client,
     );
     if (degraded) throw limiter.storage.health?.unavailable();
     const { name: rule, used, limit, overage, resetMs } = usage;
-    const resetsAt = resetMs ? limiter.clock() + resetMs : null;
+    const resetsAt = resetMs ? now + resetMs : null;
     const banned = bannedUntil > 0;
     return used > 0 || banned
       ? [{ key: client, plan: plan ?? null, rule, used, limit, overage, resetsAt, banned }]

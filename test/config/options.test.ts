@@ -12,6 +12,11 @@ function errorOf(make) {
   throw new Error('It did not throw.');
 }
 
+test('a wrong limit is not also reported as missing', () => {
+  const { message } = errorOf(() => rateLimiter({ limit: 'n/a', window: 60, methods: { GET: false } }));
+  expect(message).toMatch(/^express-weir: `limit` is 'n\/a'/);
+});
+
 test('the default is 20 a minute, in a fixed window', async () => {
   expect(await kit.limiter().consume('ann')).toMatchObject({ rule: '20-per-1m', limit: 20, resetMs: 60_000 });
 });

@@ -108,7 +108,13 @@ test('Fastify, fetch, node-redis and the newer Prometheus client compile and run
 
 test('every entry point gives import and require the same exports', async () => {
   const names = JSON.parse(await node(projects.current, ['entry-points.mjs', ...ENTRY_POINTS]));
-  expect(names['express-weir']).toEqual(['RateLimitExceeded', 'WeirError', 'createLimiter', 'loginLimiter', 'rateLimiter']);
+  expect(names['express-weir']).toEqual([
+    'RateLimitExceeded',
+    'WeirError',
+    'createLimiter',
+    'loginLimiter',
+    'rateLimiter',
+  ]);
   expect(names['express-weir/flexible']).toEqual(['flexibleStore']);
   for (const entry of ENTRY_POINTS) expect(names[entry]).not.toEqual([]);
 });

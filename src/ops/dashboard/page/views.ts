@@ -3,7 +3,7 @@ import { about, barRow, byId, element, field, fill, fillList, offer, setBadge, t
 import { type Context, changeButton, clearButton, clientLink, refusalRow } from './rows';
 import { amount, clockTime, countOf, ending, OUTCOME_LABELS, percent, visible } from './wording';
 
-const STORE_NAMES = { memory: 'Counting in the process', redis: 'Redis', other: 'The store' };
+const STORE_NAMES = { memory: 'Counting in memory', redis: 'Redis', other: 'The store' };
 const NOT_READ = 'Not known yet.';
 
 export const refusedOf = ({ refused, banned }: Counts): number => refused + banned;
