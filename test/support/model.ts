@@ -169,7 +169,7 @@ export class ClientModel {
 
     const delays = this.rules.map((model) => (model.rule.shadow || model.rule.soft ? 0 : model.delayMs(now)));
     const charges = this.rules.map((model, index) => allowed && waits[index] === 0 && model.charge(now, costs[index]));
-    this.alert(now);
+    for (const [index, model] of this.rules.entries()) if (charges[index] && costs[index] > 0n) this.alert(model, now);
     const expected = {
       allowed,
       retryAfterMs: Math.max(ruleWait, this.bannedUntil - time),
@@ -179,16 +179,17 @@ export class ClientModel {
     const settle = (later: number, trueUnits) => {
       for (const [index, model] of this.rules.entries()) {
         const trueCost = costUnder(model.rule, trueUnits);
-        if (charges[index] && trueCost !== undefined) model.settle(charges[index], BigInt(later), BigInt(trueCost));
+        if (!charges[index] || trueCost === undefined) continue;
+        model.settle(charges[index], BigInt(later), BigInt(trueCost));
+        if (BigInt(trueCost) > costs[index]) this.alert(model, BigInt(later));
       }
-      this.alert(BigInt(later));
     };
     return { expected, settle };
   }
 
-  private alert(now: bigint) {
-    for (const model of this.rules)
-      for (const share of model.alert(now)) this.alerts.push({ rule: model.rule.name, share });
+  /** Only a charge fires an alert: a refusal or a refund never does. */
+  private alert(model: RuleModel, now: bigint) {
+    for (const share of model.alert(now)) this.alerts.push({ rule: model.rule.name, share });
   }
 
   private strike(time: number, windowMs: number) {
