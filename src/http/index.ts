@@ -3,7 +3,7 @@ export { PRIVATE_ADDRESSES } from './address-set';
 export { AddressFinder, MAX_HOPS } from './client-address';
 export * from './exchange';
 export { Gate } from './gate';
-export { readLoginOptions } from './login';
+export { type LoginOptions, readLoginOptions } from './login';
 export type * from './options';
 export { failure, jsonBody, unavailable } from './refusal';
 export { requestClientFinder } from './request-clients';

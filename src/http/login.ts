@@ -1,22 +1,43 @@
 import * as v from 'valibot';
 import { adopt } from '../base';
-import { is, optionsObject, plainObject, ruleSchema, validate } from '../config';
-import type { Decision, InternalDecision, InternalLimiter } from '../limiter';
+import {
+  type Count,
+  type Duration,
+  is,
+  optionsObject,
+  plainObject,
+  type RuleOptions,
+  ruleSchema,
+  type Unsettable,
+  validate,
+} from '../config';
+import { type Decision, type InternalDecision, type InternalLimiter, mixIn } from '../limiter';
 import { foldName } from './fold-name';
+import type { HttpOptions, Key } from './options';
 import { NO_CLIENT } from './request-clients';
 import { entries, type HttpSettings, key, readHttpOptions } from './schema';
 
-const PAIR_RULE = 'name-and-address';
-const NAME_RULE = 'name';
+type LoginRule<Req> =
+  readonly [limit: Count, window: Duration] | (RuleOptions<Req, Key<Req>> & { key?: undefined }) | false;
 
-const pair = v.strictTuple([entries.limit, entries.window], 'a list is [limit, window]');
-const otherRule = v.lazy((value) => (Array.isArray(value) ? pair : is.orFalse(ruleSchema(key))));
+interface OwnLoginOptions<Req> {
+  /** The name that the request tries. Anything but text or a number counts under the address alone. */
+  username: (req: Req) => unknown;
+  /** Failures for one name from one address. Default: 5. */
+  limit?: Count;
+  /** The time that `limit` applies to: **seconds** as a number, or text. Default: `'15m'`. */
+  window?: Duration;
+  /** Once `limit` is spent, refuse for this long, then start afresh. Each repeat takes a list's next. Default: none. */
+  lockout?: Duration | readonly Duration[];
+  /** Failures from one address, whatever the name. Default: `[50, '15m']`. */
+  perAddress?: LoginRule<Req>;
+  /** Failures for one name, from everywhere. Default: `[100, '1d']`. */
+  perName?: LoginRule<Req>;
+}
 
-const SHARED: (keyof typeof entries)[] = [
+/** The options that mean the same as in `rateLimiter`. */
+const SHARED = [
   'name',
-  'limit',
-  'window',
-  'lockout',
   'algorithm',
   'shadow',
   'ban',
@@ -38,11 +59,22 @@ const SHARED: (keyof typeof entries)[] = [
   'headers',
   'message',
   'status',
-  'handler',
-];
+] as const;
+
+/** The options of `loginLimiter`, but for `handler`. `count` says what a failure is, and is `'failed'` by default. */
+export type LoginOptions<Req, Res> = Unsettable<OwnLoginOptions<Req>> &
+  Pick<HttpOptions<Req, Res>, (typeof SHARED)[number]>;
+
+const PAIR_RULE = 'name-and-address';
+const NAME_RULE = 'name';
+
+const pair = v.strictTuple([entries.limit, entries.window], 'a list is [limit, window]');
+const otherRule = v.lazy((value) => (Array.isArray(value) ? pair : is.orFalse(ruleSchema(key))));
 
 const schema = optionsObject({
-  ...Object.fromEntries(SHARED.map((option) => [option, entries[option]])),
+  ...Object.fromEntries(
+    (['limit', 'window', 'lockout', ...SHARED, 'handler'] as const).map((option) => [option, entries[option]]),
+  ),
   username: is.userFunction,
   perAddress: v.optional(otherRule),
   perName: v.optional(otherRule),
@@ -51,11 +83,10 @@ const schema = optionsObject({
 /** `given` is the option that may change the rule or remove it. */
 function ruleFrom(given: unknown, name: string, ruleKey: unknown, [limit, window]: [number, string]): object[] {
   if (given === false) return [];
-  const changes = Array.isArray(given)
-    ? { limit: given[0], window: given[1] }
-    : (given as { calendar?: string } | undefined);
-  const period = changes && 'calendar' in changes ? {} : { window };
-  return [{ name, limit, ...period, ...changes, key: ruleKey }];
+  const written = Array.isArray(given) ? { limit: given[0], window: given[1] } : (given ?? {});
+  // What is undefined, as a variable of the environment may be, keeps its default.
+  const changes = Object.fromEntries(Object.entries(written).filter(([, value]) => value !== undefined));
+  return [{ name, limit, window: changes.calendar ? undefined : window, ...changes, key: ruleKey }];
 }
 
 /** The key function of the two rules that count by name. It calls `username` once for both. */
@@ -102,9 +133,8 @@ export function noteSpentPairs(limiter: InternalLimiter): void {
     const { checks, clients } = (decision as InternalDecision).details.operation;
     const name = clients[checks.findIndex(({ rule }) => rule.name === NAME_RULE)] ?? nameIn(clients[0]);
     if (name === undefined) return;
-    const digest = [...clients[0]].reduce((sum, character) => (sum * 31 + character.charCodeAt(0)) % 2 ** 46, 0);
     const keptMs = 2 * Math.min(Math.max(pair.resetMs, checks[0].windowMs), is.MAX_DURATION_MS);
-    limiter.storage.control.note(name, digest, keptMs, () => ({ [`pair:${clients[0]}`]: '' }));
+    limiter.storage.control.note(name, mixIn(0, clients[0]), keptMs, () => ({ [`pair:${clients[0]}`]: '' }));
   };
   limiter.on('allowed', note).on('refused', note).on('banned', note);
 }

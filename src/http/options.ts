@@ -1,4 +1,4 @@
-import type { Awaitable, CommonOptions, Count, Duration, KeyFunction, RuleOptions, Rules, Unsettable } from '../config';
+import type { Awaitable, CommonOptions, Count, KeyFunction, Rules, Unsettable } from '../config';
 import type { Decision } from '../limiter';
 
 // `Req` and `Res` are what an adapter gives to function options.
@@ -55,42 +55,3 @@ interface OwnOptions<Req, Res> {
 
 /** The options of `rateLimiter`, but for `handler`, which each adapter adds in its framework's own form. */
 export type HttpOptions<Req, Res> = CommonOptions<Req, Key<Req>> & Unsettable<OwnOptions<Req, Res>>;
-
-type LoginRule<Req> =
-  readonly [limit: Count, window: Duration] | (RuleOptions<Req, Key<Req>> & { key?: undefined }) | false;
-
-interface OwnLoginOptions<Req> {
-  /** The name that the request tries. Anything but text or a number counts under the address alone. */
-  username: (req: Req) => unknown;
-  /** Failures for one name from one address. Default: 5. */
-  limit?: Count;
-  /** The time that `limit` applies to: **seconds** as a number, or text. Default: `'15m'`. */
-  window?: Duration;
-  /** Once `limit` is spent, refuse for this long, then start afresh. Each repeat takes a list's next. Default: none. */
-  lockout?: Duration | readonly Duration[];
-  /** Failures from one address, whatever the name. Default: `[50, '15m']`. */
-  perAddress?: LoginRule<Req>;
-  /** Failures for one name, from everywhere. Default: `[100, '1d']`. */
-  perName?: LoginRule<Req>;
-}
-
-type SharedWithLogin =
-  | 'name'
-  | 'algorithm'
-  | 'shadow'
-  | 'ban'
-  | 'redis'
-  | 'store'
-  | 'prefix'
-  | 'onStoreError'
-  | 'timeout'
-  | 'maxKeys'
-  | 'clock'
-  | 'logger';
-
-/** The options of `loginLimiter`, but for `handler`. `count` says what a failure is, and is `'failed'` by default. */
-export type LoginOptions<Req, Res> = Unsettable<OwnLoginOptions<Req>> &
-  Pick<
-    HttpOptions<Req, Res>,
-    SharedWithLogin | Exclude<keyof OwnOptions<Req, Res>, 'methods' | 'routes' | 'credentialsPerIp'>
-  >;

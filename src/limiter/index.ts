@@ -2,7 +2,7 @@ export { RateLimitExceeded } from './acquire';
 export { partsOf, StoredKey } from './clients';
 export { createLimiter, keyLimiter, MADE_IN_HANDLER } from './create-limiter';
 export { InternalDecision, type Issuer } from './decision';
-export { asLastSeen, returnedRulesIn } from './last-seen';
+export { asLastSeen, mixIn, returnedRulesIn } from './last-seen';
 export { InternalLimiter } from './limiter';
 export { withOverrides } from './overrides';
 export type { Clients, Inspection } from './parts';

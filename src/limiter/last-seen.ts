@@ -26,7 +26,7 @@ const DIGESTS = 2 ** 46;
 const isComputed = ({ limit, anchor, returned }: Rule): boolean =>
   returned !== undefined || typeof limit === 'function' || typeof anchor === 'function';
 
-function mixIn(digest: number, value: string | number | undefined): number {
+export function mixIn(digest: number, value: string | number | undefined): number {
   if (typeof value !== 'string') {
     // The remainder, which `%` is slow to find for numbers this large.
     const sum = digest * 31 + (value ?? 0);

@@ -318,6 +318,10 @@ describe('loginLimiter', () => {
       { limit: 3, window: '1m', perAddress: [9, '1h'], perName: { limit: 7 } },
       '"name-and-address";q=3;w=60, "address";q=9;w=3600, "name";q=7;w=86400',
     ],
+    [
+      { perAddress: [9], perName: { name: undefined, limit: undefined, window: undefined, calendar: undefined } },
+      '"name-and-address";q=5;w=900, "address";q=9;w=900, "name";q=100;w=86400',
+    ],
     [{ perAddress: false, perName: false }, '"name-and-address";q=5;w=900'],
   ])('the rules of %j', async (options, policy) => {
     const login = loginWith({ headers: 'draft-8', ...options });
