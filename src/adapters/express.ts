@@ -1,9 +1,8 @@
 import { IncomingMessage, type ServerResponse } from 'node:http';
-import type { NextFunction, Request, RequestHandler, Response } from 'express';
-import { adopt, after, asError, ignore, type Maybe, warn } from '../base';
+import type { NextFunction, Request, Response } from 'express';
+import { type Logger, type Maybe, warn } from '../base';
 import type { RuleOptions, Unsettable, Widened } from '../config';
 import {
-  type Answer,
   type FrameworkTrust,
   Gate,
   type HttpOptions,
@@ -14,7 +13,7 @@ import {
   readLoginOptions,
 } from '../http';
 import { type Decision, type Limiter, MADE_IN_HANDLER } from '../limiter';
-import { NodeExchange, writeAnswer } from './node';
+import { limitRequest, NodeExchange } from './node';
 
 export type { Request, Response };
 
@@ -59,18 +58,17 @@ export class ExpressExchange extends NodeExchange {
   }
 }
 
-/** Node 24 has no such trouble, and there the cure would only cost time. */
-const CHURNS_SHAPES = Number.parseInt(process.versions.node, 10) < 24;
+const IS_BEFORE_NODE_24 = Number.parseInt(process.versions.node, 10) < 24;
 
 /**
- * Express swaps the prototype of each request. From then on V8 makes a new hidden class for every property that is
- * added, as `req.rateLimit` is, and each read after it misses every cache. Deleting a property turns the request into
- * a plain table, where neither happens. The property is put straight back, so only its place among the keys changes.
+ * Speeds up a request on Node before 24. Express swaps the prototype of each request. From then on V8 makes a new
+ * hidden class for every property that is added, as `req.rateLimit` is, and each read after it misses every cache.
+ * Deleting a property turns the request into a hash table, where neither happens. The property is put straight back.
  */
 export function steadyShape(req: IncomingMessage): void {
-  // Not so for a mock, nor on a server that makes its requests from a class of its own.
-  if (!CHURNS_SHAPES || req.constructor !== IncomingMessage || Object.getPrototypeOf(req) === IncomingMessage.prototype)
-    return;
+  // A mock has no such trouble, nor has a server that makes its requests from a class of its own.
+  if (!IS_BEFORE_NODE_24 || req.constructor !== IncomingMessage) return;
+  if (Object.getPrototypeOf(req) === IncomingMessage.prototype) return;
   const { httpVersionMinor } = req;
   if (Reflect.deleteProperty(req, 'httpVersionMinor')) req.httpVersionMinor = httpVersionMinor;
 }
@@ -80,59 +78,30 @@ function exchangeOf(value: unknown): ExpressExchange | undefined {
   return typeof req?.headers === 'object' ? new ExpressExchange(req, req.res as Response) : undefined;
 }
 
-/** A handler may pass the request on, and the route's answer must not go out as a refusal. */
-function passingOn(res: Response, next: NextFunction): NextFunction {
-  return (error?: unknown) => {
-    const isError = error && error !== 'route' && error !== 'router';
-    if (!isError && !res.headersSent) {
-      res.statusCode = 200;
-      res.removeHeader('Retry-After');
-    }
-    next(error);
-  };
-}
-
 /** The servers that have had their one warning about a limiter made in a handler. */
 const warnedServers = new WeakSet<object>();
 
+function warnOfLimiterInHandler(req: IncomingMessage, logger: Logger): void {
+  const { server } = (req.socket ?? {}) as { server?: object };
+  if (!(req instanceof IncomingMessage) || !server || warnedServers.has(server)) return;
+  warnedServers.add(server);
+  warn(logger, MADE_IN_HANDLER);
+}
+
 function middlewareFor(settings: HttpSettings): RateLimiterMiddleware {
   const gate = new Gate(settings, exchangeOf);
-  const { handler, logger } = settings;
   // No request can arrive in the tick in which an app is set up, so a limiter that meets one then was made for it.
-  let isNewborn = settings.name === undefined;
+  let isJustMade = settings.name === undefined;
   void Promise.resolve().then(() => {
-    isNewborn = false;
+    isJustMade = false;
   });
-  const warnOfBirth = (req: IncomingMessage): void => {
-    const { server } = (req.socket ?? {}) as { server?: object };
-    if (!(req instanceof IncomingMessage) || !server || warnedServers.has(server)) return;
-    warnedServers.add(server);
-    warn(logger, MADE_IN_HANDLER);
-  };
 
-  const middleware: RequestHandler = (req, res, next) => {
-    const write = (answer: Answer): Maybe<boolean> =>
-      writeAnswer(
-        req,
-        res,
-        answer,
-        handler && (() => adopt(handler(req, res, passingOn(res, next), answer.decision), ignore)),
-      );
-    let passes: Maybe<boolean>;
-    try {
-      steadyShape(req);
-      if (isNewborn) warnOfBirth(req);
-      passes = after(gate.enter(new ExpressExchange(req, res)), write);
-    } catch (error) {
-      return next(asError(error));
-    }
-    if (typeof passes === 'boolean') return passes ? next() : undefined;
-    return passes.then(
-      (passed) => (passed ? next() : undefined),
-      (error: unknown) => next(asError(error)),
-    );
+  const middleware = (req: IncomingMessage, res: ServerResponse, next: NextFunction): Maybe<void> => {
+    steadyShape(req);
+    if (isJustMade) warnOfLimiterInHandler(req, settings.logger);
+    return limitRequest(gate, new ExpressExchange(req, res), res, next);
   };
-  return Object.assign(middleware as RateLimiterMiddleware, { limiter: gate.limiter });
+  return Object.assign(middleware, { limiter: gate.limiter });
 }
 
 /**

@@ -1,10 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { adopt, after, asError, ignore, type Maybe } from '../base';
 import type { Unsettable, Widened } from '../config';
 import {
-  type Answer,
-  EXPOSE_HEADERS,
-  exposing,
   type FrameworkTrust,
   Gate,
   type HttpOptions,
@@ -15,7 +11,7 @@ import {
   readLoginOptions,
 } from '../http';
 import type { Decision, Limiter } from '../limiter';
-import { NodeExchange } from './node';
+import { limitRequest, NodeExchange, type Output } from './node';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -55,28 +51,12 @@ const NO_PROXY = '240.0.0.1';
 const trustsAll = new WeakMap<object, boolean>();
 
 class FastifyExchange extends NodeExchange {
-  constructor(
-    private readonly own: FastifyRequest,
-    private readonly reply: FastifyReply,
-  ) {
-    super(own.raw, reply?.raw);
-  }
-
-  override get request(): FastifyRequest {
-    return this.own;
-  }
-
-  override get response(): FastifyReply {
-    return this.reply;
-  }
-
-  /** With those that an earlier hook has set. */
-  override header(name: string): string | undefined {
-    return this.own.headers[name]?.toString();
+  constructor(request: FastifyRequest, reply?: FastifyReply) {
+    super(request.raw, reply?.raw as FastifyReply['raw'], request.raw.method, request.raw.url, request, reply);
   }
 
   override frameworkTrust(): FrameworkTrust {
-    const { request } = this;
+    const request = this.request as FastifyRequest;
     if (!('ips' in request)) return 'unset';
     if (!trustsAll.has(request.server)) trustsAll.set(request.server, trusts(request, NO_PROXY, MAX_HOPS));
     return trustsAll.get(request.server) ? 'all' : (address, hop) => trusts(request, address, hop);
@@ -85,52 +65,44 @@ class FastifyExchange extends NodeExchange {
 
 function exchangeOf(value: unknown): FastifyExchange | undefined {
   const request = value as FastifyRequest | null | undefined;
-  return request?.raw ? new FastifyExchange(request, undefined as never) : undefined;
+  return request?.raw ? new FastifyExchange(request) : undefined;
 }
 
-/** A handler may pass the request on, and the route's answer must not go out as a refusal. */
-function passingOn(reply: FastifyReply, done: Done): Done {
-  return (error) => {
-    if (!error) reply.code(200).removeHeader('Retry-After');
-    done(error);
-  };
+/** Writes through the reply, and not its raw response, so that the app's hooks see a refusal. */
+class FastifyOutput implements Output {
+  constructor(private readonly reply: FastifyReply) {}
+
+  set statusCode(status: number) {
+    this.reply.code(status);
+  }
+
+  get headersSent(): boolean {
+    return this.reply.sent;
+  }
+
+  getHeader(name: string): unknown {
+    return this.reply.getHeader(name);
+  }
+
+  setHeader(name: string, value: string): void {
+    this.reply.header(name, value);
+  }
+
+  removeHeader(name: string): void {
+    this.reply.removeHeader(name);
+  }
+
+  end(text: string): void {
+    // Fastify sets the length itself, since a hook may change the body.
+    this.reply.removeHeader('Content-Length').send(Buffer.from(text));
+  }
 }
 
 function hookFor(settings: HttpSettings): RateLimiterHook {
   const gate = new Gate(settings, exchangeOf);
-  const { handler } = settings;
-
-  /** Says whether the request goes on. */
-  const write = (request: FastifyRequest, reply: FastifyReply, done: Done, answer: Answer): Maybe<boolean> => {
-    const { decision, headers, exposed, refusal, isAbandoned } = answer;
-    request.rateLimit = decision;
-    for (const [name, value] of headers) reply.header(name, value);
-    if (exposed.length > 0) reply.header(EXPOSE_HEADERS, exposing(reply.getHeader(EXPOSE_HEADERS), exposed));
-    // Something else, such as a timeout, may have answered while the store was deciding.
-    if (!refusal || reply.sent) return !refusal && !isAbandoned;
-    reply.code(refusal.status).headers(Object.fromEntries(refusal.headers));
-    const sent =
-      handler && refusal.isForHandler
-        ? adopt(handler(request, reply, passingOn(reply, done), decision), ignore)
-        : after(refusal.body(), ({ type, text }) => void reply.type(type).send(Buffer.from(text)));
-    return after(sent, () => false);
-  };
-
-  const hook = (request: FastifyRequest, reply: FastifyReply, done: Done): void => {
-    let passes: Maybe<boolean>;
-    try {
-      passes = after(gate.enter(new FastifyExchange(request, reply)), (answer) => write(request, reply, done, answer));
-    } catch (error) {
-      done(asError(error));
-      return;
-    }
-    if (passes === true) done();
-    else if (passes)
-      passes.then(
-        (passed) => passed && done(),
-        (error: unknown) => done(asError(error)),
-      );
-  };
+  // A hook that calls `done` must not return a promise too.
+  const hook = (request: FastifyRequest, reply: FastifyReply, done: Done): void =>
+    void limitRequest(gate, new FastifyExchange(request, reply), new FastifyOutput(reply), done);
   return Object.assign(hook as RateLimiterHook, { limiter: gate.limiter });
 }
 

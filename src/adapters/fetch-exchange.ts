@@ -50,12 +50,12 @@ export class FetchExchange implements Exchange {
     if (this.isOver()) queueMicrotask(this.onAbort);
   }
 
-  /** Takes the app's response, and returns the one to send. With `lastsToEnd` it is over only once its body is. */
-  finish(response: Response, lastsToEnd = false): Response {
+  /** Takes the app's response, and returns the one to send. With `waitsForBody` it is over only once its body is. */
+  finish(response: Response, waitsForBody = false): Response {
     this.response = response;
     for (const listener of this.handlerListeners) listener();
     const { status } = response;
-    const body = lastsToEnd && this.method !== 'HEAD' && response.body;
+    const body = waitsForBody && this.method !== 'HEAD' && response.body;
     if (body) return new Response(this.watch(body, status), response);
     this.end({ status });
     return response;

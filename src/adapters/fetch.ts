@@ -49,8 +49,11 @@ export interface Limit {
 
 const CLIENT_HAS_LEFT = 499;
 
+/** Not `instanceof`, since a framework may have its own `Request` and `Response`. */
+const hasHeaders = (value: unknown): boolean => typeof (value as Request | undefined)?.headers?.get === 'function';
+
 function responseFrom(source: string, value: unknown): Response {
-  if (typeof (value as Response | undefined)?.headers?.get === 'function') return value as Response;
+  if (hasHeaders(value)) return value as Response;
   throw new WeirError('WEIR_INVALID_RESULT', `${source} returned ${show(value)}: return a Response.`);
 }
 
@@ -80,21 +83,19 @@ function limitFor(settings: HttpSettings): Limit {
   const hasIpHeader = settings.ipHeader !== undefined;
   /** For `limiter.peek(request)`, which is given no address. */
   const addresses = new WeakMap<object, string | undefined>();
-  const gate = new Gate(settings, (value) => {
-    const isRequest = typeof (value as Request | undefined)?.headers?.get === 'function';
-    return isRequest ? new FetchExchange(value as Request, addresses.get(value as Request), hasIpHeader) : undefined;
-  });
+  const exchangeOf = (request: Request): FetchExchange =>
+    new FetchExchange(request, addresses.get(request), hasIpHeader);
+  const gate = new Gate(settings, (value) => (hasHeaders(value) ? exchangeOf(value as Request) : undefined));
 
   const answerTo = async (exchange: FetchExchange, respond: Parameters<Limit>[1]): Promise<Response> => {
     const answer = await gate.enter(exchange);
     const { decision, exposed, refusal } = answer;
     const holdsSlot = decision !== exchange.earlier && decision.details.lease !== undefined;
     decisions.set(exchange.request, decision);
-    const goOn = async (): Promise<Response> =>
-      withHeaders(
-        exchange.finish(responseFrom('the function that answers', await respond(decision)), holdsSlot),
-        answer,
-      );
+    const goOn = async (): Promise<Response> => {
+      const response = responseFrom('the function that answers', await respond(decision));
+      return withHeaders(exchange.finish(response, holdsSlot), answer);
+    };
     if (!refusal) return answer.isAbandoned ? exchange.finish(new Response(null, { status: CLIENT_HAS_LEFT })) : goOn();
 
     const head = { headers: [...answer.headers, ...refusal.headers], exposed };
@@ -107,10 +108,8 @@ function limitFor(settings: HttpSettings): Limit {
         passedOn.catch(ignore);
         return passedOn;
       };
-      const response = responseFrom(
-        'the `handler` function',
-        (await settings.handler(exchange.request, empty, next, decision)) ?? (await passedOn),
-      );
+      const returned = await settings.handler(exchange.request, empty, next, decision);
+      const response = responseFrom('the `handler` function', returned ?? (await passedOn));
       return passedOn ? response : exchange.finish(withHeaders(response, head));
     }
     const { type, text } = await refusal.body();
@@ -120,7 +119,7 @@ function limitFor(settings: HttpSettings): Limit {
 
   const limit = async (...[request, respond, connection]: Parameters<Limit>): Promise<Response> => {
     addresses.set(request, connection?.address);
-    const exchange = new FetchExchange(request, connection?.address, hasIpHeader);
+    const exchange = exchangeOf(request);
     try {
       return await answerTo(exchange, respond);
     } catch (error) {

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { after, type Maybe } from '../base';
+import { adopt, after, asError, ignore, type Maybe } from '../base';
 import {
   type Answer,
   type Body,
@@ -8,6 +8,7 @@ import {
   type Exchange,
   exposing,
   type FrameworkTrust,
+  type Gate,
   type Refusal,
 } from '../http';
 import { InternalDecision } from '../limiter';
@@ -15,38 +16,33 @@ import { isOver, whenOver } from './response-end';
 
 /** A request of Node's own HTTP server, which Express and Fastify stand on. */
 export class NodeExchange implements Exchange {
+  /** Read at once, since a socket forgets its address when it closes. */
+  readonly peer: string | undefined;
+
+  /** `request` and `response` are the framework's own, if it wraps those of Node. */
   constructor(
     protected readonly req: IncomingMessage,
     protected readonly res: ServerResponse,
     readonly method = req.method ?? '',
     readonly url = req.url ?? '/',
-  ) {}
-
-  get request(): object {
-    return this.req;
-  }
-
-  get response(): unknown {
-    return this.res;
-  }
-
-  get peer(): string | undefined {
-    return this.req.socket?.remoteAddress;
+    readonly request: Pick<IncomingMessage, 'headers'> & { rateLimit?: unknown } = req,
+    readonly response: unknown = res,
+  ) {
+    this.peer = req.socket?.remoteAddress;
   }
 
   get isPeerLocal(): boolean {
-    return (
-      typeof (this.req.socket as { server?: { address?(): unknown } } | undefined)?.server?.address?.() === 'string'
-    );
+    const { server } = (this.req.socket ?? {}) as { server?: { address?(): unknown } };
+    return typeof server?.address?.() === 'string';
   }
 
   get earlier(): InternalDecision | undefined {
-    const { rateLimit } = this.request as { rateLimit?: unknown };
-    return rateLimit !== undefined && rateLimit instanceof InternalDecision ? rateLimit : undefined;
+    const { rateLimit } = this.request;
+    return rateLimit instanceof InternalDecision ? rateLimit : undefined;
   }
 
   header(name: string): string | undefined {
-    return this.req.headers[name]?.toString();
+    return this.request.headers[name]?.toString();
   }
 
   frameworkTrust(): FrameworkTrust {
@@ -62,8 +58,20 @@ export class NodeExchange implements Exchange {
   }
 }
 
+/** The part of Node's response that an answer is written to. */
+export interface Output {
+  statusCode: number;
+  readonly headersSent: boolean;
+  getHeader(name: string): unknown;
+  setHeader(name: string, value: string): unknown;
+  removeHeader(name: string): unknown;
+  end(text: string): unknown;
+}
+
+type Next = (error?: Error) => void;
+
 /** Sets an answer's headers, and the status and headers of its refusal. */
-export function writeHead(res: ServerResponse, { headers, exposed, refusal }: Omit<Answer, 'decision'>): void {
+export function writeHead(res: Output, { headers, exposed, refusal }: Omit<Answer, 'decision'>): void {
   for (const [name, value] of headers) res.setHeader(name, value);
   if (exposed.length > 0) res.setHeader(EXPOSE_HEADERS, exposing(res.getHeader(EXPOSE_HEADERS), exposed));
   if (!refusal) return;
@@ -72,7 +80,7 @@ export function writeHead(res: ServerResponse, { headers, exposed, refusal }: Om
 }
 
 // Not Express's `res.send`, which would hash each refusal for an ETag and call text HTML.
-export function sendBody(res: ServerResponse, { type, text }: Body): void {
+export function sendBody(res: Output, { type, text }: Body): void {
   res.setHeader('Content-Type', type);
   res.setHeader('Content-Length', `${Buffer.byteLength(text)}`);
   res.end(text);
@@ -84,19 +92,49 @@ export function sendRefusal(res: ServerResponse, refusal: Refusal): Maybe<void> 
   return after(refusal.body(), (body) => sendBody(res, body));
 }
 
-/** Writes an answer, and says whether the request goes on. `handle` answers in place of a refusal's body. */
-export function writeAnswer(
-  req: object,
-  res: ServerResponse,
-  answer: Answer,
-  handle?: () => Maybe<void>,
-): Maybe<boolean> {
-  const { decision, refusal, isAbandoned } = answer;
-  (req as { rateLimit?: unknown }).rateLimit = decision;
-  // Something else, such as a timeout, may have answered while the store was deciding.
-  if (res.headersSent) return !refusal && !isAbandoned;
-  writeHead(res, answer);
-  if (!refusal) return !isAbandoned;
-  const sent = handle && refusal.isForHandler ? handle() : after(refusal.body(), (body) => sendBody(res, body));
-  return after(sent, () => false);
+/** A `handler` may pass the request on, and the route's answer must not go out as a refusal. */
+function passingOn(res: Output, next: Next): (error?: unknown) => void {
+  return (error) => {
+    const isError = error && error !== 'route' && error !== 'router';
+    if (!isError && !res.headersSent) {
+      res.statusCode = 200;
+      res.removeHeader('Retry-After');
+    }
+    next(error as Error | undefined);
+  };
+}
+
+/** Has the gate decide a request, writes the answer, and calls `next` if the request goes on or something fails. */
+export function limitRequest(gate: Gate, exchange: NodeExchange, res: Output, next: Next): Maybe<void> {
+  const { request, response } = exchange;
+  const fail = (error: unknown): void => next(asError(error));
+  const write = (answer: Answer): Maybe<void> => {
+    const { decision, refusal, isAbandoned } = answer;
+    try {
+      request.rateLimit = decision;
+      // Something else, such as a timeout, may have answered while the store was deciding.
+      if (res.headersSent && refusal) return;
+      if (!res.headersSent) writeHead(res, answer);
+      if (refusal) {
+        const { handler } = gate.settings;
+        const sent =
+          handler && refusal.isForHandler
+            ? adopt(handler(request, response, passingOn(res, next), decision), ignore)
+            : after(refusal.body(), (body) => sendBody(res, body));
+        return sent instanceof Promise ? sent.catch(fail) : undefined;
+      }
+    } catch (error) {
+      return fail(error);
+    }
+    // Outside the `try`, so that `next` is never called twice.
+    if (!isAbandoned) next();
+  };
+
+  let answer: Maybe<Answer>;
+  try {
+    answer = gate.enter(exchange);
+  } catch (error) {
+    return fail(error);
+  }
+  return answer instanceof Promise ? answer.then(write, fail) : write(answer);
 }

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { PassThrough, pipeline } from 'node:stream';
 import { clientFor, holder } from '../support/app';
 import { onEveryStore } from '../support/stores';
@@ -38,6 +39,21 @@ onEveryStore((kit) => {
     const client = await clientFor(middleware, (_req, res) => fail(res));
     await expect(client.get('/')).rejects.toThrow('socket hang up');
     await until(async () => (await middleware.limiter.peek(ADDRESS)).allowed);
+  });
+
+  test('a client that hangs up while an async option is at work is counted under its address', async () => {
+    let socket;
+    const skip = (req) => {
+      socket = req.socket;
+      return once(socket, 'close').then(() => false);
+    };
+    const middleware = kit.middleware({ limit: 3, skip });
+    const hold = holder();
+    const request = (await clientFor(middleware, hold)).get('/');
+    request.end(() => {});
+    await until(() => socket);
+    request.abort();
+    expect((await until(() => hold.held[0])).req.rateLimit).toMatchObject({ key: ADDRESS, remaining: 2 });
   });
 
   describe('a client that hangs up once its handler has started', () => {
