@@ -56,12 +56,12 @@ export function hasTopLevelRule({ rules, methods, plans, routes, limit, concurre
 
 export function conflictsOf(settings: Settings): string[] {
   const { rules, methods, plans, plan, routes, algorithm } = settings;
-  const problems = hasTopLevelRule(settings) ? ruleConflicts(settings, undefined, '') : [];
-  for (const option of hasTopLevelRule(settings) ? [] : ONE_RULE_OPTIONS) {
-    if (settings[option] === undefined) continue;
-    const problem = rules ? 'cannot go with `rules`. Move it' : 'has no `limit` beside it. Add one, or move it';
-    problems.push(`\`${option}\` ${problem} into each rule that needs it.`);
-  }
+  const misplaced = rules ? 'cannot go with `rules`. Move it' : 'has no `limit` beside it. Add one, or move it';
+  const problems = hasTopLevelRule(settings)
+    ? ruleConflicts(settings, undefined, '')
+    : ONE_RULE_OPTIONS.filter((option) => settings[option] !== undefined).map(
+        (option) => `\`${option}\` ${misplaced} into each rule that needs it.`,
+      );
 
   const lists: [string, unknown][] = [['rules', rules]];
   for (const [option, record] of Object.entries({ methods, plans, routes })) {
@@ -102,7 +102,7 @@ function obstacleToPrefetch({ ban, rules: written, routes }: Settings, rules: Ru
 }
 
 /** Throws if `prefetch` or `syncEvery` cannot serve the resolved rules. */
-export function checkStoreTerms(settings: Settings, rules: Rule[]): void {
+export function checkPrefetchAndSync(settings: Settings, rules: Rule[]): void {
   const visible = rules.filter((rule) => !rule.hidden);
   if (settings.prefetch) {
     // A request meets the rules of one method and of its plan.

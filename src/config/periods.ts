@@ -1,7 +1,7 @@
 import { boundedMap } from '../base';
 import type { Anchor } from './anchor';
 
-export type CalendarUnit = 'day' | 'week' | 'month';
+type CalendarUnit = 'day' | 'week' | 'month';
 
 const DAY_MS = 86_400_000;
 const LENGTHS_MS = { day: DAY_MS, week: 7 * DAY_MS };

@@ -1,5 +1,5 @@
 import { adopt, after, type Maybe, mapDistinct, show, WeirError } from '../base';
-import { checkStoreTerms } from './conflicts';
+import { checkPrefetchAndSync } from './conflicts';
 import { RouteTable } from './routes';
 import { manualBanRule, type Rule, withLockouts } from './rule';
 import { type MethodRules, OTHER_METHOD, type Route, type RuleBook, readRuleBook } from './rule-book';
@@ -19,6 +19,8 @@ export class Policy {
   /** Whether a client's plan, rules, limits or anchors come from functions. */
   readonly isComputed: boolean;
   private readonly routes: RouteTable<Route> | undefined;
+  /** The rules of every request, if they depend on no method, route, plan or function. */
+  private readonly fixedSet: RuleSet | undefined;
   /** By the method's rules, then the route, then the plan. Each is made when it is first needed. */
   private readonly sets = new Map<MethodRules, Map<Route, Map<string | undefined, RuleSet>>>();
 
@@ -28,12 +30,8 @@ export class Policy {
     private readonly clock: () => number,
   ) {
     this.book = readRuleBook(settings);
-    const { plans, methods, routes, strikes, inherited } = this.book;
-    const lists = [
-      ...plans.values(),
-      ...[...new Set(methods.values()), ...routes].map((each) => (each ? each.rules : [])),
-    ];
-    this.rules = [...withLockouts(lists.flatMap((rules) => rules || [])), ...strikes];
+    const { plans, routes, strikes, inherited } = this.book;
+    this.rules = [...withLockouts(this.book.rules), ...strikes];
     const { rules } = settings;
     this.rulesFunction = typeof rules === 'function' ? new RulesFunction(rules, keySchema, inherited) : undefined;
     const isFromFunction = ({ limit, anchor }: Rule): boolean =>
@@ -41,7 +39,11 @@ export class Policy {
     this.isComputed = plans.size > 0 || this.rulesFunction !== undefined || this.rules.some(isFromFunction);
     this.routes = routes.length > 0 ? new RouteTable() : undefined;
     for (const route of routes) this.routes?.add(route.name, route);
-    checkStoreTerms(settings, this.rules);
+    checkPrefetchAndSync(settings, this.rules);
+    const isFixed = !(settings.methods || this.routes || settings.plan || this.rulesFunction);
+    this.fixedSet = isFixed
+      ? this.combine(undefined, this.methodRules(OTHER_METHOD) as MethodRules, NO_ROUTE)
+      : undefined;
   }
 
   /** The rules that are written, and those that the `rules` function has returned lately. */
@@ -51,6 +53,7 @@ export class Policy {
 
   /** The rules for a request, or undefined if it is exempt. `plan` is used in place of the `plan` function. */
   rulesFor(subject: Subject, plan?: string): Maybe<RuleSet | undefined> {
+    if (this.fixedSet && plan === undefined) return this.fixedSet;
     const method = this.methodRules(subject.method);
     const route = this.routes && !subject.ignoresRoutes ? this.routeFor(subject) : NO_ROUTE;
     if (!method || route.rules === false) return undefined;
@@ -64,7 +67,7 @@ export class Policy {
   /** The rules of a method, or `false` if it is exempt. */
   methodRules(method: string): MethodRules | false {
     const { methods } = this.book;
-    return methods.get('') ?? methods.get(method) ?? (methods.get(OTHER_METHOD) as MethodRules | false);
+    return methods.get(method) ?? (methods.get(OTHER_METHOD) as MethodRules | false);
   }
 
   /** The entry of `routes` for a request. Where its path could mean several, they are joined into one. */

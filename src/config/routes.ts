@@ -31,10 +31,8 @@ function childOf<T>(node: Node<T>, segment: string): Node<T> {
   return child;
 }
 
-const isAny = (): boolean => true;
-
 /** Doubled slashes, escapes and dot segments: frameworks do not agree on what these mean. */
-const DOUBTFUL = /\/\/|%|\/\.\.?(?:\/|$)/;
+const AMBIGUOUS = /\/\/|%|\/\.\.?(?:\/|$)/;
 
 function segmentOf(text: string, isLast: boolean): string | undefined {
   if (/^:\w+$/.test(text)) return ':';
@@ -67,16 +65,7 @@ function pathOf(url: string): string {
   }
 }
 
-/** What follows each slash. It takes half the time of `split`. */
-function segmentsOf(path: string): string[] {
-  const segments: string[] = [];
-  for (let slash = path.indexOf('/'); slash >= 0; ) {
-    const start = slash + 1;
-    slash = path.indexOf('/', start);
-    segments.push(slash < 0 ? path.slice(start) : path.slice(start, slash));
-  }
-  return segments;
-}
+const segmentsOf = (path: string): string[] => path.split('/').slice(1);
 
 /** The path as a framework that decodes it would match it: `/%75sers` is `/users`. */
 function decoded(path: string): string {
@@ -103,42 +92,42 @@ export class RouteTable<T> {
   /** `name` is the pattern as it was written. */
   add(name: string, entry: T): void {
     const pattern = parseRoute(name) as RoutePattern;
-    const twin = this.names.get(routeText(pattern));
-    if (twin !== undefined) throw conflict(`the routes ${show(twin)} and ${show(name)} mean the same. Remove one.`);
+    const other = this.names.get(routeText(pattern));
+    if (other !== undefined) throw conflict(`the routes ${show(other)} and ${show(name)} mean the same. Remove one.`);
     this.names.set(routeText(pattern), name);
     pattern.segments.reduce(childOf, this.root).entries.set(pattern.method, entry);
   }
 
+  /** The entries of a URL and of other paths that it could mean, each once. `undefined` stands for no entry. */
+  matchAll(method: string, url: string, otherPaths?: string[]): (T | undefined)[] {
+    if (otherPaths === undefined) return this.match(method, url);
+    return [...new Set([url, ...otherPaths].flatMap((path) => this.match(method, path)))];
+  }
+
   /**
-   * The most specific entry, in a list of one. A path that frameworks read in different ways gives the entry of each
-   * reading, so that no spelling escapes its limit. `undefined` stands for a reading that matches nothing.
+   * The most specific entry, in a list of one. A path that frameworks read in different ways, such as `/a//b`, gives
+   * the entry of each reading, so that no way of writing it escapes its limit.
    */
-  match(method: string, url: string): (T | undefined)[] {
+  private match(method: string, url: string): (T | undefined)[] {
     const path = pathOf(url);
-    if (!DOUBTFUL.test(path)) return this.findAtEnd(method, segmentsOf(path));
+    if (!AMBIGUOUS.test(path)) return this.findAtEnd(method, segmentsOf(path));
     const found = new Set<T | undefined>();
     // A URL parser takes %2e for a dot, and decodes nothing else.
     for (const spelling of new Set([path, path.replaceAll('%2e', '.'), decoded(path)])) {
       const segments = segmentsOf(spelling);
-      const filled = segments.filter((segment, index) => segment !== '' || index === segments.length - 1);
-      for (const reading of [segments, filled, withoutDots(filled)])
+      const withoutEmpty = segments.filter((segment, index) => segment !== '' || index === segments.length - 1);
+      for (const reading of [segments, withoutEmpty, withoutDots(withoutEmpty)])
         for (const entry of this.findAtEnd(method, reading)) found.add(entry);
       // Express 4 drops one slash where a router is mounted and keeps the others, so a wider entry may be the one.
-      if (filled.length < segments.length) this.search(this.root, method, filled, 0, (entry) => !found.add(entry));
+      if (withoutEmpty.length < segments.length)
+        this.search(this.root, method, withoutEmpty, 0, (entry) => !found.add(entry));
     }
     return [...found];
   }
 
-  /** The entries of a URL and of other paths that it could mean, each once. */
-  matchAll(method: string, url: string, otherPaths?: string[]): (T | undefined)[] {
-    const entries = this.match(method, url);
-    if (otherPaths === undefined) return entries;
-    return [...new Set([...entries, ...otherPaths.flatMap((path) => this.match(method, path))])];
-  }
-
   /** The most specific entry for a path that is already in lower-case segments. */
   find(method: string, segments: string[]): T | undefined {
-    return this.search(this.root, method, segments, 0, isAny);
+    return this.search(this.root, method, segments, 0, () => true);
   }
 
   /** Express 4 gives `/files/` to `/files/*`. Express 5 drops the slash, and gives it to a route such as `/:page`. */

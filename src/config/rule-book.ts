@@ -8,12 +8,12 @@ import type { RuleSettings, Settings } from './schema';
 import { conflict } from './validate';
 import type { UserFunction } from './values';
 
-/** Stands for every method that Node does not know, so that none of those is a way round. */
+/** Stands for every method that has no entry, so that one which Node does not know is limited too. */
 export const OTHER_METHOD = 'OTHER';
 
 export interface MethodRules {
   rules: Rule[];
-  /** If the `rules` function speaks for this method: the scope of the rules that it returns. */
+  /** Set if this method takes its rules from the `rules` function. It is the `scope` of those rules. */
   functionScope?: string;
 }
 
@@ -30,9 +30,11 @@ export interface RuleBook {
   inherited: Inherited;
   /** Empty if the limiter has no plans. */
   plans: Map<string, Rule[] | false>;
-  /** Under `''` alone if the limiter has no `methods`. */
+  /** With no `methods` option, it has only `OTHER_METHOD`. */
   methods: Map<string, MethodRules | false>;
   routes: Route[];
+  /** Those of the plans, methods and routes together. */
+  rules: Rule[];
   /** The rule that counts refusals towards a ban, if `ban` is set. */
   strikes: Rule[];
   /** What an unnamed limiter is called, but for its number: `100-per-1m`. Redis keys hold it. */
@@ -41,8 +43,8 @@ export interface RuleBook {
 
 const rulesIn = (lists: Iterable<Rule[] | false>): Rule[] => [...lists].flatMap((rules) => rules || []);
 
-/** Gives a name that `taken` lacks to each rule. One that was written cannot be changed, so that is an error. */
-function withOwnNames(rules: Rule[], list: RuleSettings[], taken: Set<string>, path: string): Rule[] {
+/** Adds `-2`, `-3`… to a default name that is taken. A name that the user wrote and is taken is an error. */
+function withUniqueNames(rules: Rule[], list: RuleSettings[], taken: Set<string>, path: string): Rule[] {
   const names = new Set(taken);
   return rules.map((rule, index) => {
     let { name } = rule;
@@ -66,14 +68,14 @@ function topLevelList(settings: Settings): RuleSettings[] {
 function methodRules(settings: Settings, inherited: Inherited): RuleBook['methods'] {
   const { name, methods, rules } = settings;
   const resolve = (list: RuleSettings[], scope: string, path: string): Rule[] =>
-    withOwnNames(resolveRules(list, inherited, scope), list, new Set(), path);
+    withUniqueNames(resolveRules(list, inherited, scope), list, new Set(), path);
   const topLevel = (scope: string): MethodRules => {
     const resolved = resolve(topLevelList(settings), scope, 'rules');
     // The rule that the top level is shorthand for goes by the limiter's name.
     const named = name && !rules ? resolved.map((rule) => ({ ...rule, name })) : resolved;
     return { rules: named, functionScope: typeof rules === 'function' ? scope : undefined };
   };
-  if (!methods) return new Map([['', topLevel('')]]);
+  if (!methods) return new Map([[OTHER_METHOD, topLevel('')]]);
 
   const byMethod: RuleBook['methods'] = new Map();
   for (const method of new Set([...Object.keys(methods), ...METHODS, OTHER_METHOD])) {
@@ -96,7 +98,7 @@ function routeOf(name: string, list: RuleSettings[] | false, inherited: Inherite
     const isNamed = list[index].name !== undefined;
     return isNamed ? rule : { ...rule, name: list.length === 1 ? name : `${name} ${rule.name}` };
   });
-  return { name, rules: withOwnNames(rules, list, taken, `routes[${show(name)}]`) };
+  return { name, rules: withUniqueNames(rules, list, taken, `routes[${show(name)}]`) };
 }
 
 /** A ban falls on the top-level key. Without one: on the address, unless no rule counts addresses. */
@@ -111,26 +113,26 @@ export function readRuleBook(settings: Settings): RuleBook {
   const { algorithm, cost, key = DEFAULT_KEY } = settings;
   const inherited: Inherited = { algorithm, cost, key };
   const methods = methodRules(settings, inherited);
-  const ownRules = rulesIn(Array.from(methods.values(), (entry) => (entry ? entry.rules : [])));
+  const ownRules = [...new Set(methods.values())].flatMap((entry) => (entry ? entry.rules : []));
 
   const resolvePlans = (taken: Set<string>): RuleBook['plans'] => {
     const entries = Object.entries(settings.plans ?? {}).map(([plan, list]): [string, Rule[] | false] => [
       plan,
-      list && withOwnNames(resolveRules(list, inherited, 'plan'), list, taken, `plans.${plan}`),
+      list && withUniqueNames(resolveRules(list, inherited, 'plan'), list, taken, `plans.${plan}`),
     ]);
     return new Map(entries);
   };
   const namesOf = (rules: Rule[]): Set<string> => new Set(rules.map((rule) => rule.name));
   const plans = resolvePlans(namesOf(ownRules));
-  const beside = [...rulesIn(plans.values()), ...ownRules];
-  const taken = namesOf(beside);
+  const outsideRoutes = [...rulesIn(plans.values()), ...ownRules];
+  const taken = namesOf(outsideRoutes);
   const routes = Object.entries(settings.routes ?? {}).map(([name, list]) =>
     routeOf(name.trim(), list, inherited, taken),
   );
 
-  // From the names before any clash with a plan is settled, as format version 1 has it.
+  // Stored keys hold this name, so it is made from the plans' rule names without the `-2` that a clash adds.
   const names = namesOf([...rulesIn(resolvePlans(new Set()).values()), ...ownRules]);
   const defaultName = [...names].slice(0, 3).join('+') || (settings.rules || settings.routes ? 'policy' : 'unlimited');
-  const all = [...beside, ...rulesIn(routes.map((route) => route.rules))];
-  return { inherited, plans, methods, routes, strikes: strikeRules(settings, all), defaultName };
+  const rules = [...outsideRoutes, ...rulesIn(routes.map((route) => route.rules))];
+  return { inherited, plans, methods, routes, rules, strikes: strikeRules(settings, rules), defaultName };
 }

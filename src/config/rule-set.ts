@@ -53,7 +53,7 @@ function anchorFrom(source: Rule['anchor'], request: unknown): Maybe<Anchor | un
 
 const isFunction = (value: unknown): boolean => typeof value === 'function';
 
-/** The rules that one request must pass, all or nothing. Hidden rules follow the others, or the rule that they lock. */
+/** The rules that one request must pass, all or nothing. A lockout follows its rule, and other hidden rules come last. */
 export class RuleSet {
   private readonly keys: KeySetting[];
   /** The checks, once it is known that they are the same for every request. */
@@ -72,12 +72,10 @@ export class RuleSet {
 
   /** What to ask the store about `subject`. A `cost` that is given replaces those that the options work out. */
   operation<S extends Subject>(subject: S, find: ClientFinder<S>, cost?: Cost): Maybe<Operation> {
-    const found = mapDistinct(this.keys, (key) => find(key, subject));
-    return after(found, (clients) => {
-      if (clients.includes('')) return this.operationWithout(clients, subject.request, cost);
-      if (this.constantChecks && cost === undefined) return { step: 'consume', checks: this.constantChecks, clients };
-      return after(this.checks(subject.request, cost), (checks): Operation => ({ step: 'consume', checks, clients }));
-    });
+    const { keys } = this;
+    const found = keys.length === 1 ? find(keys[0], subject) : mapDistinct(keys, (key) => find(key, subject));
+    if (!(found instanceof Promise)) return this.operationOn(found, subject.request, cost);
+    return found.then((clients) => this.operationOn(clients, subject.request, cost));
   }
 
   /** Calls the rules' functions, each once, to work out the limits, costs and anchors of one request. */
@@ -111,11 +109,19 @@ export class RuleSet {
     return rule.hasOwnCost ? rule.cost : (this.routeCost ?? rule.cost);
   }
 
-  /** The operation of only those rules that found a client. */
-  private operationWithout(clients: string[], request: unknown, cost: Cost | undefined): Maybe<Operation> {
-    const rules = this.rules.filter((_, index) => clients[index] !== '');
-    const checks = new RuleSet(rules, this.clock, this.plan, this.routeCost).checks(request, cost);
-    return after(checks, (known) => ({ step: 'consume', checks: known, clients: clients.filter(Boolean) }));
+  /** `found` has the client of each rule. A rule that found none is left out. */
+  private operationOn(found: string | string[], request: unknown, cost: Cost | undefined): Maybe<Operation> {
+    const clients = typeof found === 'string' ? [found] : found;
+    if (clients.includes('')) {
+      const rules = this.rules.filter((_, index) => clients[index] !== '');
+      return new RuleSet(rules, this.clock, this.plan, this.routeCost).operationOn(
+        clients.filter(Boolean),
+        request,
+        cost,
+      );
+    }
+    if (this.constantChecks && cost === undefined) return { step: 'consume', checks: this.constantChecks, clients };
+    return after(this.checks(request, cost), (checks): Operation => ({ step: 'consume', checks, clients }));
   }
 }
 
@@ -124,8 +130,8 @@ export function namesOf(rules: Rule[]): string[] {
 }
 
 /**
- * Throws if `costs` names a rule that neither `applies` to the request nor is `written` in the options. So one call
- * serves every plan and route, though some lack a rule. A request that no rule counts takes any name.
+ * Throws if `costs` names a rule that neither `applies` to the request nor is `written` in the options. A rule of
+ * another plan or route is no error, so one `costs` can serve them all. Nor is any name if no rule applies.
  */
 export function checkCostNames(costs: object, applies: Rule[], written: Rule[]): void {
   const names = namesOf(applies);

@@ -17,6 +17,7 @@ export interface Rule {
   readonly name: string;
   /** Where it was written: `''` for the top level, `'plan'`, a method or a route. Each has its own counts. */
   readonly scope: string;
+  /** The id that its counts are stored under: five characters, from `counterOf`. */
   readonly counter: string;
   readonly algorithm: Algorithm;
   readonly limit: number | UserFunction;
@@ -52,7 +53,7 @@ export interface RuleCheck extends Check {
 /** What a rule takes from the top level, unless it says otherwise. */
 export type Inherited = Pick<RuleSettings, 'algorithm' | 'cost'> & { key: KeySetting };
 
-/** Names a count by what gives its state a meaning. Part of the stored format. */
+/** A hash of all that must stay the same for a stored state to be read rightly. Part of the stored format. */
 export function counterOf(...identity: (string | number)[]): string {
   return digest(JSON.stringify(identity), 5);
 }
@@ -103,8 +104,6 @@ export function resolveRules(list: RuleSettings[], inherited: Inherited, scope: 
     const window = periods ? `${periods.unit} ${periods.timeZone}` : windowMs;
     const identity = JSON.stringify([settings.name ?? '', algorithm.name, window]);
     const counter = counterOf(scope, identity, identities.filter((other) => other === identity).length);
-    // A named rule's lockout goes by the name alone, so that it outlives a change of window or algorithm.
-    const lockoutCounter = (): string => counterOf('lockout', scope, settings.name ?? counter);
     identities.push(identity);
 
     const { anchor, burst, alerts, resetOnSuccess, shadow = false, soft = false } = settings;
@@ -113,7 +112,8 @@ export function resolveRules(list: RuleSettings[], inherited: Inherited, scope: 
       hiddenRule({
         hidden: 'lockout',
         name,
-        counter: lockoutCounter(),
+        // A named rule's lockout goes by the name alone, so that it outlives a change of window or algorithm.
+        counter: counterOf('lockout', scope, settings.name ?? counter),
         key,
         algorithm: strikes,
         banLengthsMs: settings.lockout,

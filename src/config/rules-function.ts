@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type * as v from 'valibot';
 import { adopt, type BoundedMap, boundedMap, type Maybe, show, WeirError } from '../base';
 import { anchor, toAnchor } from './anchor';
@@ -7,7 +8,7 @@ import { type KeySchema, type KeySetting, MAX_RULES, type RuleSettings, ruleSche
 import { validate } from './validate';
 import * as is from './values';
 
-/** How many different rules are remembered. Rules that differ only in `limit`, `cost` or `anchor` are one. */
+/** How many kinds of rule are remembered. */
 const MOST_REMEMBERED = 1000;
 /** The kinds of one name are compared in turn, so there must be few. */
 const MOST_OF_A_NAME = 100;
@@ -20,39 +21,30 @@ function invalid(problem: string): WeirError {
   return new WeirError('WEIR_INVALID_RESULT', `the \`rules\` function returned ${problem}`);
 }
 
-/** Rules that pass or fail the same checks, and count in the same way. */
+/** Rules that differ only in the values of `VARYING` options, so that validating one of them is enough. */
 interface Kind {
   /** The options of the first such rule, each with its value or, if that may vary, with its type. */
-  options: [option: string, varies: boolean, value: unknown][];
+  options: { name: string; varies: boolean; value: unknown }[];
   rule: Rule;
 }
 
 function optionsOf(given: Given): Kind['options'] {
   const options: Kind['options'] = [];
-  for (const option in given) {
-    const [varies, value] = [VARYING.has(option), given[option]];
+  for (const name in given) {
+    const [varies, value] = [VARYING.has(name), given[name]];
     // A list is copied, since the app may change its own.
-    options.push([option, varies, varies ? typeof value : Array.isArray(value) ? [...value] : value]);
+    options.push({ name, varies, value: varies ? typeof value : Array.isArray(value) ? [...value] : value });
   }
   return options;
 }
 
-function isSameList(one: unknown, other: unknown): boolean {
-  return (
-    Array.isArray(one) &&
-    Array.isArray(other) &&
-    one.length === other.length &&
-    one.every((item, i) => item === other[i])
-  );
-}
-
 function isOfKind(given: Given, { options }: Kind): boolean {
   let count = 0;
-  for (const option in given) {
+  for (const name in given) {
     const known = options[count++];
-    if (known?.[0] !== option) return false;
-    const value = known[1] ? typeof given[option] : given[option];
-    if (value !== known[2] && !isSameList(value, known[2])) return false;
+    if (known?.name !== name) return false;
+    const value = known.varies ? typeof given[name] : given[name];
+    if (value !== known.value && !isDeepStrictEqual(value, known.value)) return false;
   }
   return count === options.length;
 }

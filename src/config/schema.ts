@@ -57,13 +57,10 @@ const redis = v.lazy((value) => (typeof value === 'string' ? redisUrl : redisCli
 
 const shares = v.pipe(
   is.oneOrMore(
-    is.reading(
-      (value) =>
-        ['number', 'string'].includes(typeof value) && Number(value) > 0 && Number(value) <= 10
-          ? Number(value)
-          : undefined,
-      'use a share of the limit, over 0 and at most 10, such as 0.8 for 80%',
-    ),
+    is.reading((value) => {
+      const share = typeof value === 'number' || typeof value === 'string' ? Number(value) : 0;
+      return share > 0 && share <= 10 ? share : undefined;
+    }, 'use a share of the limit, over 0 and at most 10, such as 0.8 for 80%'),
     16,
   ),
   v.transform((list) => [...new Set(list)].sort((a, b) => a - b)),
@@ -107,12 +104,7 @@ export function commonEntries(key: KeySchema) {
     ban: v.optional(optionsObject({ after: is.between(1, 1_000_000), for: banLengths })),
     maxDelay: v.optional(is.wait, 0),
     prefetch: v.optional(is.flag, false),
-    syncEvery: v.optional(
-      v.pipe(
-        is.briefDuration,
-        v.check((ms) => ms <= 3_600_000, "use at most '1h'"),
-      ),
-    ),
+    syncEvery: v.optional(v.pipe(is.briefDuration, v.maxValue(3_600_000, "use at most '1h'"))),
     redis: v.optional(redis),
     store: v.optional(
       having<object>('open', 'for Redis, write `redis`. For another database, use express-weir/flexible'),

@@ -40,7 +40,7 @@ const NEEDLESS_OPTIONS = new Map([
 
 const UNKNOWN = 'unknown option: ';
 
-/** One wrong entry in each of a million would not be read anyway. */
+/** An error lists no more than this, though a list of addresses may have a million wrong entries. */
 const MOST_PROBLEMS = 20;
 
 /** An object that has no options but these. */

@@ -15,12 +15,17 @@ export function toCount(value: unknown): number | undefined {
   return isCount ? number + 0 : undefined;
 }
 
+/** The number, if a duration was given with no unit. */
+function bareNumber(value: unknown): number | undefined {
+  const isBare = typeof value === 'number' || (typeof value === 'string' && /^\s*\d*\.?\d+\s*$/.test(value));
+  return isBare ? Number(value) : undefined;
+}
+
 function toMilliseconds(value: unknown): number | undefined {
+  const seconds = bareNumber(value);
   const text = typeof value === 'string' ? value.trim().replace(/\s+/g, ' ') : '';
-  let milliseconds = Number.NaN;
-  // `ms` would take bare digits for milliseconds.
-  if (typeof value === 'number' || /^\d*\.?\d+$/.test(text)) milliseconds = Number(value) * 1000;
-  else if (text !== '') milliseconds = ms(text as ms.StringValue);
+  if (seconds === undefined && text === '') return undefined;
+  const milliseconds = seconds === undefined ? ms(text as ms.StringValue) : seconds * 1000;
   const isDuration = milliseconds === 0 || (milliseconds >= 1 && milliseconds <= MAX_DURATION_MS);
   return isDuration ? Math.round(milliseconds) : undefined;
 }
@@ -80,13 +85,6 @@ export const count = reading(toCount, COUNT_ADVICE);
 
 const DURATION_ADVICE = "use seconds as a number, or text such as '500ms', '15m' or '30 days', from 1 ms to 10 years";
 
-/** The number, if a duration was given with no unit. */
-function bareNumber(value: unknown): number | undefined {
-  return typeof value === 'number' || (typeof value === 'string' && /^\s*\d*\.?\d+\s*$/.test(value))
-    ? Number(value)
-    : undefined;
-}
-
 /**
  * Whether it is a rounder time in milliseconds than in seconds. 90000 is a minute and a half rather than 25 hours, and
  * 86400000 is a day rather than 1,000 days. But 2592000 is 30 days rather than 43.2 minutes.
@@ -112,12 +110,12 @@ function durationUnless(isSuspect: (bare: number) => boolean, allowsZero: boolea
     (value) => (allowsZero ? toMilliseconds(value) : toMilliseconds(value) || undefined),
     DURATION_ADVICE,
   );
-  return v.lazy((value) => (isClear(value) ? read : v.custom<number>(() => false, bothReadings)));
+  return v.lazy((value) => (isClear(value) ? read : v.never(bothReadings)));
 }
 
 /** A window, or the length of a ban. */
 export const duration = durationUnless(() => false, false);
-/** How long a request may wait, which is seldom minutes. 250 is suspect, but not 120. */
+/** How long a request may wait, which is seldom minutes. So 250 looks like milliseconds, but 120 does not. */
 export const wait = durationUnless((bare) => bare >= 100 && (bare % 60 !== 0 || bare === 300), true);
 /** A timeout or a period, which is seldom over a minute. */
 export const briefDuration = durationUnless((bare) => bare >= 50 && bare !== 60, false);
