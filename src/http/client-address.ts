@@ -11,17 +11,17 @@ const NO_ADDRESS = '@unknown';
 const CACHED_ADDRESSES = 10_000;
 
 /** An address, and the key of the client there. */
-export interface Located {
+export interface ClientAddress {
   address: Address | undefined;
   id: string;
 }
 
-const NOWHERE: Located = { address: undefined, id: NO_ADDRESS };
+const UNKNOWN: ClientAddress = { address: undefined, id: NO_ADDRESS };
 
 /** Whether to believe what the proxy at `address` says. Hop 0 is the socket's peer. `text` is how it was spelled. */
 type Trust = (address: Address, hop: number, text: string) => boolean;
 
-export interface AddressSettings {
+interface AddressSettings {
   trustProxy?: number | AddressSet;
   ipHeader?: string;
   ipv6Subnet: number;
@@ -41,7 +41,7 @@ export class AddressFinder {
   private readonly header: string;
   private readonly ownTrust: Trust | undefined;
   /** Reading IPv6 takes microseconds, and a client seldom comes once. */
-  private cache: BoundedMap<string, Located> | undefined;
+  private cache: BoundedMap<string, ClientAddress> | undefined;
   /** Whether each untrusted peer that has been warned of was private. */
   private readonly warnedOfPeers = new Set<boolean>();
 
@@ -56,21 +56,19 @@ export class AddressFinder {
   }
 
   /** With `assumeProxy`, one hop is trusted unless `trustProxy` says otherwise, whatever the framework's setting is. */
-  find(exchange: Exchange, assumeProxy: boolean): Located {
+  find(exchange: Exchange, assumeProxy: boolean): ClientAddress {
     const peer = this.locate(exchange.peer ?? '');
     const forwarded = exchange.header(this.header);
-    const trust = forwarded
-      ? (this.ownTrust ?? (assumeProxy ? trustOneHop : this.frameworkTrust(exchange)))
-      : undefined;
-    const client = forwarded && trust ? this.follow(forwarded, peer, trust, exchange) : peer;
+    const trust = forwarded && (this.ownTrust ?? (assumeProxy ? trustOneHop : this.frameworkTrust(exchange)));
+    const client = trust ? this.follow(forwarded, peer, trust, exchange) : peer;
     if (client) return client;
     this.warn(
       `a request came with no address, as from a Unix socket or a web Request with no trusted proxy. All such share the key '${NO_ADDRESS}'.`,
     );
-    return NOWHERE;
+    return UNKNOWN;
   }
 
-  locate(text: string): Located | undefined {
+  locate(text: string): ClientAddress | undefined {
     if (isIPv4(text)) return { address: text, id: text };
     const cached = this.cache?.get(text);
     if (cached) return cached;
@@ -88,34 +86,36 @@ export class AddressFinder {
    * Walks from the right, where our own proxies wrote, and stops at the first hop that is not trusted. What a client
    * wrote further left is never read, so however long or broken that is, it changes nothing.
    */
-  private follow(header: string, peer: Located | undefined, trust: Trust, exchange: Exchange): Located | undefined {
+  private follow(
+    header: string,
+    peer: ClientAddress | undefined,
+    trust: Trust,
+    exchange: Exchange,
+  ): ClientAddress | undefined {
     const isChain = this.header === 'x-forwarded-for' || this.header === 'forwarded';
     // A Unix socket's peer is on this host. A peer that has merely gone could have been anyone.
-    let speaker = peer?.address ?? (exchange.isPeerLocal ? '127.0.0.1' : '0.0.0.0');
-    let spelling = exchange.peer ?? '';
+    let sender = peer?.address ?? (exchange.isPeerLocal ? '127.0.0.1' : '0.0.0.0');
+    let written = exchange.peer ?? '';
     let client = peer;
     for (let hop = 0, end = header.length; end > 0 && (isChain || hop === 0); ) {
       const isHiddenProxy = hop === 0 && exchange.isPeerHidden && this.settings.trustProxy !== 0;
-      if (!isHiddenProxy && !trust(speaker, hop, spelling)) {
-        if (hop === 0 && (peer || exchange.isPeerLocal)) this.warnOfPeer(speaker);
+      if (!isHiddenProxy && !trust(sender, hop, written)) {
+        if (hop === 0 && (peer || exchange.isPeerLocal)) this.warnOfPeer(sender);
         break;
       }
       const start = this.header === 'forwarded' ? commaBeforeElement(header, end) : header.lastIndexOf(',', end - 1);
       const element = header.slice(start + 1, end).trim();
       end = start;
       if (element === '') continue;
-      spelling = addressIn(this.header, element);
-      const next = this.locate(spelling);
+      written = addressIn(this.header, element);
+      const next = this.locate(written);
       if (!next) break;
       if (++hop > MAX_HOPS) {
-        const error = new WeirError(
-          'WEIR_TOO_MANY_HOPS',
-          `the request came through more than ${MAX_HOPS} trusted proxies.`,
-        );
-        throw Object.assign(error, { status: 400 });
+        const message = `the request came through more than ${MAX_HOPS} trusted proxies.`;
+        throw Object.assign(new WeirError('WEIR_TOO_MANY_HOPS', message), { status: 400 });
       }
       client = next;
-      speaker = next.address as Address;
+      sender = next.address as Address;
     }
     return client;
   }

@@ -17,19 +17,15 @@ import type { Exchange } from './exchange';
 const NAME = 'credentials-per-ip';
 const MINUTE_MS = 60_000;
 /** By default, for each address and minute. An office has many real users, but few wrong credentials. */
-const MOST_NEW = 2500;
-const MOST_REJECTED = 100;
+const MOST_NEW_CREDENTIALS = 2500;
+const MOST_REJECTED_CREDENTIALS = 100;
 const MOST_REMEMBERED = 100_000;
 
 export const readsCredential = ({ key }: Pick<Rule, 'key'>): boolean => key.some(isCredentialPart);
 
 function guardCheck(what: string, limit: number, windowMs: number, cost: number): RuleCheck {
-  return checkOf(
-    hiddenRule({ hidden: 'guard', name: NAME, counter: counterOf(what), key: DEFAULT_KEY, limit, windowMs }),
-    limit,
-    cost,
-    0,
-  );
+  const rule = hiddenRule({ hidden: 'guard', name: NAME, counter: counterOf(what), key: DEFAULT_KEY, limit, windowMs });
+  return checkOf(rule, limit, cost, 0);
 }
 
 /** The credentials of an array key. Its other parts, such as a path, do not make a credential new. */
@@ -67,9 +63,9 @@ export class CredentialGuard {
       .map((rule) => rule.windowMs || MINUTE_MS);
     const windowMs =
       perAddress === undefined || windows.length === 0 ? MINUTE_MS : Math.min(MINUTE_MS, Math.max(...windows));
-    this.allowance = guardCheck('credentials', perAddress ?? MOST_NEW, windowMs, 1);
+    this.allowance = guardCheck('credentials', perAddress ?? MOST_NEW_CREDENTIALS, windowMs, 1);
     this.rejections =
-      perAddress === undefined ? guardCheck('rejected credentials', MOST_REJECTED, windowMs, 0) : undefined;
+      perAddress === undefined ? guardCheck('rejected credentials', MOST_REJECTED_CREDENTIALS, windowMs, 0) : undefined;
     this.seen = boundedMap(Math.min(MOST_REMEMBERED, limiter.settings.maxKeys));
   }
 
@@ -87,7 +83,7 @@ export class CredentialGuard {
     }
     if (unseen.length === 0) return undefined;
     const address = this.addressOf(exchange);
-    // A shadow rule refuses nobody, by this road either.
+    // A rule in shadow must not cause a refusal here either.
     const shadow = unseen.every((index) => checks[index].shadow);
     const guards = [this.allowance, this.rejections].flatMap((check) => (check ? { ...check, shadow } : []));
 
@@ -101,7 +97,8 @@ export class CredentialGuard {
         const { listed, isCharged } = decision.details;
         if (!decision.violated.includes(NAME))
           return isCharged ? this.remember(ids, decision, checks.length, exchange) : decision;
-        // It has a count, so another process has seen it, or this one before it restarted.
+        // The address has used its allowance. But a credential that has a count is not new: another process has seen
+        // it, or this one before it restarted.
         const inUse = new Set(
           ids.filter((_, position) => decision.rules[listed.indexOf(unseen[position])].resetMs > 0),
         );

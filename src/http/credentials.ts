@@ -2,9 +2,9 @@ import { digest } from '../base';
 import type { KeyPart } from '../config';
 import type { Exchange } from './exchange';
 
-export type CredentialPart = 'auth' | { header: string };
+type CredentialPart = 'auth' | { header: string };
 
-/** Their tokens stay apart from bearer tokens. An app that splits the header at its space takes any other word too. */
+/** Schemes that are counted apart. Any other counts as `Bearer`, since many apps never look at the first word. */
 const TOKEN_SCHEMES = new Set(['token', 'apikey', 'api-key', 'key', 'jwt', 'dpop', 'bot', 'negotiate', 'ntlm']);
 /** Such as Digest, OAuth and AWS4-HMAC-SHA256, where the first word names nobody. */
 const PARAMETER_LIST = /^[\w-]+\s*=\s*[^\s=,;]/;

@@ -29,7 +29,7 @@ export interface Exchange extends Subject {
   readonly isPeerLocal: boolean;
   /** Whether the platform never tells the peer. Then it is taken for the first of the proxies that are trusted. */
   readonly isPeerHidden?: boolean;
-  /** The decision of the last limiter that this request met. */
+  /** The decision of the last limiter that this request has met so far. */
   readonly earlier: InternalDecision | undefined;
   /** `name` is in lower case. Repeated headers come joined by commas. */
   header(name: string): string | undefined;
@@ -40,7 +40,7 @@ export interface Exchange extends Subject {
   onEnd(listener: (ending: Ending) => void): void;
 }
 
-export type Headers = [name: string, value: string][];
+export type HeaderList = [name: string, value: string][];
 
 export interface Body {
   /** The whole value of `Content-Type`. */
@@ -51,7 +51,7 @@ export interface Body {
 export interface Refusal {
   status: number;
   /** To be set beside those of the answer. */
-  headers: Headers;
+  headers: HeaderList;
   /** The client is over a limit, so the `handler` option, if there is one, answers in place of `body`. */
   isForHandler: boolean;
   /** Called once the status and the headers are set, since a `message` function may read or change them. */
@@ -61,7 +61,7 @@ export interface Refusal {
 export interface Answer {
   /** For `req.rateLimit`, and for the `earlier` of the next limiter's exchange. */
   decision: InternalDecision;
-  headers: Headers;
+  headers: HeaderList;
   /** The names to add to `Access-Control-Expose-Headers`, with `exposing`. Empty unless the request has an `Origin`. */
   exposed: string[];
   refusal?: Refusal;
@@ -82,7 +82,7 @@ export function exposing(value: unknown, names: string[]): string {
 }
 
 /** A signal that aborts when the response is over: for a request that is still waiting, when its client has gone. */
-export function departureOf(exchange: Exchange): AbortSignal {
+export function endSignalOf(exchange: Exchange): AbortSignal {
   const controller = new AbortController();
   if (exchange.isOver()) controller.abort();
   else exchange.onEnd(() => controller.abort());

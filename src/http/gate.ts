@@ -1,24 +1,21 @@
 import { adopt, after, type Maybe, pause, show, WeirError, warnOnce } from '../base';
-import type { ClientFinder, Operation } from '../config';
-import { type Clients, InternalDecision, InternalLimiter, partsOf } from '../limiter';
-import { followUp, needsReview } from './aftermath';
+import type { ClientFinder } from '../config';
+import { InternalDecision, InternalLimiter } from '../limiter';
+import { afterResponse, dependsOnStatus } from './after-response';
 import { AddressFinder } from './client-address';
-import { textId } from './client-ids';
+import { HttpClients } from './clients';
 import { CredentialGuard, readsCredential } from './credential-guard';
-import { type Answer, departureOf, type Exchange } from './exchange';
-import { foldName } from './fold-name';
-import { headersFor, showInStyles } from './headers';
-import { noteSpentPairs, spentPairsOf } from './login';
-import { OperatorClients } from './operator-clients';
+import { type Answer, type Exchange, endSignalOf } from './exchange';
+import { RateLimitHeaders } from './headers';
+import { noteSpentPairs } from './login';
 import { Preflights } from './preflight';
 import { refusalFor } from './refusal';
 import { requestClientFinder } from './request-clients';
 import { type HttpSettings, key } from './schema';
 
 const NO_NAMES: string[] = [];
-const NO_OPERATION: Operation = { step: 'consume', checks: [], clients: [] };
 
-/** Text such as a header's value would let anyone through, so of what is truthy only `true` is taken. */
+/** Only `true` skips. Were any truthy value to do, `(req) => req.get('x-internal')` would let anyone through. */
 function readSkip(result: unknown): boolean {
   if (!result || result === true) return result === true;
   throw new WeirError(
@@ -27,18 +24,19 @@ function readSkip(result: unknown): boolean {
   );
 }
 
-/** A limiter for HTTP requests, in any framework. */
+/** A limiter for HTTP requests, in any framework. An adapter gives it an `Exchange`, and gets an `Answer`. */
 export class Gate {
   readonly limiter: InternalLimiter;
   private readonly warn: (message: string) => void;
   private readonly addresses: AddressFinder;
-  /** Whether a key says that there is a proxy in front, which then holds wherever else the address is needed. */
+  /** Whether any `key` is `'x-forwarded-for'`. Then `allow`, `deny` and the rest read the address that way too. */
   private readonly behindProxy: boolean;
   private readonly findClient: ClientFinder<Exchange>;
   private readonly guard: CredentialGuard | undefined;
   private readonly preflights: Preflights;
-  /** Whether a charge can ever hang on how a response ends. */
-  private readonly mayReview: boolean;
+  private readonly headers: RateLimitHeaders;
+  /** False if no request can be refunded or reset by its response's status. */
+  private readonly mayDependOnStatus: boolean;
 
   /** `exchangeOf` reads what is passed to `limiter.peek` or `consume`, if that is a request of the framework's. */
   constructor(
@@ -48,7 +46,12 @@ export class Gate {
     const { credentialsPerIp, headers, logger, isLogin } = settings;
     this.warn = warnOnce(logger);
     this.addresses = new AddressFinder(settings, this.warn);
-    this.limiter = new InternalLimiter(settings, key, (limiter) => this.clientsOf(limiter, exchangeOf));
+    const findClient: ClientFinder<Exchange> = (setting, exchange) => this.findClient(setting, exchange);
+    this.limiter = new InternalLimiter(
+      settings,
+      key,
+      (limiter) => new HttpClients(limiter, this.addresses, findClient, exchangeOf),
+    );
     const { rules, rulesFunction, book } = this.limiter.policy;
     this.behindProxy = [book.inherited, ...rules].some((rule) => rule.key.includes('x-forwarded-for'));
     this.findClient = requestClientFinder(this.addresses, this.behindProxy);
@@ -59,38 +62,30 @@ export class Gate {
         credentialsPerIp,
         (exchange) => this.addresses.find(exchange, this.behindProxy).id,
       );
-    this.mayReview =
+    this.mayDependOnStatus =
       settings.count !== 'all' ||
       settings.resetOnSuccess ||
       rulesFunction !== undefined ||
       rules.some((rule) => rule.resetOnSuccess);
-    showInStyles(this.limiter, headers || []);
+    this.headers = new RateLimitHeaders(this.limiter, headers || []);
     if (isLogin) noteSpentPairs(this.limiter);
   }
 
   /** Decides a request, and waits out any delay. Counted in memory with no async option, it makes no promise. */
   enter(exchange: Exchange): Maybe<Answer> {
-    const { limiter, settings } = this;
-    const hasMet = exchange.earlier
+    const { limiter } = this;
+    const { allow, deny, skip } = this.settings;
+    // A middleware that is mounted twice counts a request once.
+    const isCounted = exchange.earlier
       ?.chain()
       .some(({ details }) => details.issuer === limiter && details.operation.checks.length > 0);
-    if (hasMet) return this.letPass(exchange);
+    if (isCounted) return this.letPass(exchange);
 
-    const { allow, deny, skip } = settings;
-    const { address, id } =
-      allow || deny ? this.addresses.find(exchange, this.behindProxy) : { address: undefined, id: '' };
-    if (address && deny?.has(address) && !limiter.shadow) {
-      const denial = InternalDecision.unlimited(limiter, id).asRefusal({
-        outcome: 'denied',
-        retryAfterMs: Infinity,
-        rule: 'deny',
-        limit: 0,
-        remaining: 0,
-        violated: ['deny'],
-      });
-      return this.answer(exchange, limiter.announce(denial, exchange), false);
+    if (allow || deny) {
+      const { address, id } = this.addresses.find(exchange, this.behindProxy);
+      if (address && deny?.has(address) && !limiter.shadow) return this.deny(exchange, id);
+      if (address && allow?.has(address)) return this.letPass(exchange);
     }
-    if (address && allow?.has(address)) return this.letPass(exchange);
     if (skip === undefined) return this.count(exchange);
     return after(adopt(skip(exchange.request), readSkip), (isSkipped) =>
       isSkipped ? this.letPass(exchange) : this.count(exchange),
@@ -99,6 +94,18 @@ export class Gate {
 
   private letPass({ earlier }: Exchange): Answer {
     return { decision: earlier ?? InternalDecision.unlimited(this.limiter), headers: [], exposed: NO_NAMES };
+  }
+
+  private deny(exchange: Exchange, client: string): Maybe<Answer> {
+    const decision = InternalDecision.unlimited(this.limiter, client).asRefusal({
+      outcome: 'denied',
+      retryAfterMs: Infinity,
+      rule: 'deny',
+      limit: 0,
+      remaining: 0,
+      violated: ['deny'],
+    });
+    return this.answer(exchange, this.limiter.announce(decision, exchange), false);
   }
 
   private count(exchange: Exchange): Maybe<Answer> {
@@ -110,7 +117,7 @@ export class Gate {
       : limiter.operationFor(exchange, findClient);
     return after(asked, (operation) => {
       if (operation === undefined) return this.letPass(exchange);
-      const patience = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => departureOf(exchange) } : undefined;
+      const patience = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => endSignalOf(exchange) } : undefined;
       const decision = limiter.admit(operation, patience, this.guard?.attemptFor(exchange, operation), exchange);
       return after(decision, (final) => this.answer(exchange, final, isPreflight));
     });
@@ -119,7 +126,7 @@ export class Gate {
   private answer(exchange: Exchange, decision: InternalDecision, isPreflight: boolean): Maybe<Answer> {
     const { settings } = this;
     decision.details.earlier = exchange.earlier;
-    const headers = headersFor(decision, settings.headers || []);
+    const headers = this.headers.of(decision);
     const refusal = decision.allowed ? undefined : refusalFor(settings, exchange, decision);
     const isCrossOrigin = exchange.header('origin') !== undefined;
     const exposed = isCrossOrigin
@@ -128,40 +135,18 @@ export class Gate {
     const answer: Answer = { decision, headers, exposed, refusal };
     if (refusal) return answer;
 
-    const isReviewed = this.mayReview && !isPreflight && needsReview(settings, decision);
-    if (isReviewed || decision.details.lease) {
-      // Its handler would run for nobody, and nothing would say when it had ended.
+    const needsStatus = this.mayDependOnStatus && !isPreflight && dependsOnStatus(settings, decision);
+    if (needsStatus || decision.details.lease) {
+      // The client has left already, so no event would tell when the route's handler has ended.
       if (exchange.isOver() && !this.limiter.shadow)
         return decision.withdraw().then(() => ({ ...answer, isAbandoned: true }));
-      followUp(settings, exchange, decision, isReviewed, this.warn);
+      afterResponse(settings, exchange, decision, needsStatus, this.warn);
     }
     if (decision.delayMs === 0) return answer;
-    const departure = departureOf(exchange);
-    return pause(decision.delayMs, departure).then(async () => {
-      if (departure.aborted) await decision.release();
-      return { ...answer, isAbandoned: departure.aborted };
+    const signal = endSignalOf(exchange);
+    return pause(decision.delayMs, signal).then(async () => {
+      if (signal.aborted) await decision.release();
+      return { ...answer, isAbandoned: signal.aborted };
     });
-  }
-
-  private clientsOf(limiter: InternalLimiter, exchangeOf: (value: unknown) => Exchange | undefined): Clients {
-    const { isLogin } = this.settings;
-    const typed = new OperatorClients(limiter.policy, this.addresses, isLogin ? foldName : String);
-    return {
-      operation: (given, cost, { plan, method, ignoresRoutes }) => {
-        const exchange = exchangeOf(given);
-        if (!exchange) return undefined;
-        const { request, url } = exchange;
-        const subject = { request, url, ignoresRoutes, method: method?.toUpperCase() ?? exchange.method };
-        const operation = limiter.operationFor(subject, (setting) => this.findClient(setting, exchange), cost, plan);
-        return after(operation, (known) => known ?? NO_OPERATION);
-      },
-      ids: (given, setting) => {
-        const [name, ...others] = partsOf(given);
-        if (!isLogin || setting.length === 1 || others.length > 0) return typed.ids(given, setting);
-        return spentPairsOf(limiter, textId(foldName(name))).then((pairs) =>
-          pairs.length > 0 ? pairs : typed.ids(given, setting),
-        );
-      },
-    };
   }
 }

@@ -1,8 +1,11 @@
 import { waitFor } from '../algorithms';
 import type { RuleCheck } from '../config';
 import type { InternalDecision, Issuer } from '../limiter';
-import type { Headers } from './exchange';
+import type { HeaderList } from './exchange';
 import type { HeaderStyle } from './options';
+
+const DRAFT_6_NAMES = ['RateLimit-Limit', 'RateLimit-Remaining', 'RateLimit-Reset'];
+const LEGACY_NAMES = DRAFT_6_NAMES.map((name) => `X-${name}`);
 
 export function seconds(milliseconds: number): number {
   return Math.ceil(milliseconds / 1000);
@@ -17,7 +20,7 @@ const isEnforced = ({ shadow, soft }: RuleCheck): boolean => !shadow && !soft;
 const isShown = (check: RuleCheck): boolean => isEnforced(check) && !check.rule.hidden;
 const isSlots = ({ algorithm }: RuleCheck): boolean => algorithm.kind === 'concurrency';
 
-/** What remains must never be over the quota, so a burst that is over the limit is shown in its place. */
+/** The limit that the headers show. With a larger `burst` it is that, or `remaining` could be over it. */
 const quotaOf = ({ limit, capacity }: RuleCheck): number => Math.max(limit, capacity);
 
 function windowOf({ limit, capacity, windowMs }: RuleCheck): number {
@@ -32,25 +35,19 @@ function quoted(name: string): string {
 
 /** Drafts 6 and 7 require a window in each item, and forbid two with the same quota. */
 function plainPolicy(checks: RuleCheck[], tightest: RuleCheck): string {
-  let policy = '';
-  for (const check of checks) {
-    if (!isShown(check) || isSlots(check)) continue;
-    if (checks.length === 1) return `${quotaOf(check)};w=${windowOf(check)}`;
-    const isTwin = (other: RuleCheck): boolean =>
-      isShown(other) && !isSlots(other) && quotaOf(other) === quotaOf(check);
-    if (check === (isTwin(tightest) ? tightest : checks.find(isTwin)))
-      policy += `${policy && ', '}${quotaOf(check)};w=${windowOf(check)}`;
-  }
-  return policy;
+  const windows = checks.filter((check) => isShown(check) && !isSlots(check));
+  const preferred = windows.includes(tightest) ? [tightest, ...windows] : windows;
+  return windows
+    .filter((check) => check === preferred.find((other) => quotaOf(other) === quotaOf(check)))
+    .map((check) => `${quotaOf(check)};w=${windowOf(check)}`)
+    .join(', ');
 }
 
 function namedPolicies({ details }: InternalDecision): string[] {
-  return details.operation.checks
-    .filter(isShown)
-    .map(
-      (check) =>
-        `${quoted(check.rule.name)};q=${quotaOf(check)};${isSlots(check) ? 'qu="concurrent-requests"' : `w=${windowOf(check)}`}`,
-    );
+  return details.operation.checks.filter(isShown).map((check) => {
+    const unit = isSlots(check) ? 'qu="concurrent-requests"' : `w=${windowOf(check)}`;
+    return `${quoted(check.rule.name)};q=${quotaOf(check)};${unit}`;
+  });
 }
 
 function namedStatuses(decision: InternalDecision): string[] {
@@ -67,66 +64,70 @@ function namedStatuses(decision: InternalDecision): string[] {
   });
 }
 
-/** The styles that each middleware's decisions are shown in, for the limiters stacked after it. */
+/** Each middleware's `headers` option, for the limiters stacked after it. */
 const stylesByIssuer = new WeakMap<Issuer, HeaderStyle[]>();
-
-export function showInStyles(issuer: Issuer, styles: HeaderStyle[]): void {
-  stylesByIssuer.set(issuer, styles);
-}
 
 function isReportable({ details: { isCounted, issuer, tightest } }: InternalDecision): boolean {
   return isCounted && !issuer.shadow && tightest !== undefined && isEnforced(tightest);
 }
 
-/** The decisions of the limiters before this one that the response shows in a style, the first first. */
-function shownEarlier({ details }: InternalDecision, style: HeaderStyle): InternalDecision[] {
-  const isThere = (earlier: InternalDecision): unknown =>
-    isReportable(earlier) && stylesByIssuer.get(earlier.details.issuer)?.includes(style);
-  return details.earlier?.chain().filter(isThere).reverse() ?? [];
+/** Of a decision and those before it, the ones that the response shows in this style, oldest first. */
+function shownIn(style: HeaderStyle, latest: InternalDecision): InternalDecision[] {
+  const hasStyle = ({ details }: InternalDecision): unknown => stylesByIssuer.get(details.issuer)?.includes(style);
+  return latest.chain().filter(isReportable).filter(hasStyle).reverse();
 }
 
 function hasLessLeft(one: InternalDecision, other: InternalDecision): boolean {
   return (one.remaining - other.remaining || other.resetMs - one.resetMs || one.limit - other.limit) < 0;
 }
 
-function tightestHeaders(decision: InternalDecision, style: HeaderStyle): Headers {
-  const { operation, result } = decision.details;
-  const tightest = decision.details.tightest as RuleCheck;
-  const [limit, remaining, resetMs] = [`${quotaOf(tightest)}`, `${decision.remaining}`, resetMsOf(decision)];
-  if (style === 'legacy')
-    return [
-      ['X-RateLimit-Limit', limit],
-      ['X-RateLimit-Remaining', remaining],
-      ['X-RateLimit-Reset', `${seconds(result.now + resetMs)}`],
-    ];
-  const headers: Headers =
-    style === 'draft-7'
-      ? [['RateLimit', `limit=${limit}, remaining=${remaining}, reset=${seconds(resetMs)}`]]
-      : [
-          ['RateLimit-Limit', limit],
-          ['RateLimit-Remaining', remaining],
-          ['RateLimit-Reset', `${seconds(resetMs)}`],
-        ];
-  const policy = plainPolicy(operation.checks, tightest);
-  if (policy !== '') headers.push(['RateLimit-Policy', policy]);
-  return headers;
-}
+/** Makes the rate limit headers of one middleware. */
+export class RateLimitHeaders {
+  /** Most requests have the very same checks, so what follows from those alone is kept. */
+  private last: { checks: RuleCheck[]; tightest: RuleCheck; limit: string; policy: string } | undefined;
 
-function headersIn(style: HeaderStyle, decision: InternalDecision): Headers {
-  const earlier = shownEarlier(decision, style);
-  if (style !== 'draft-8')
-    return decision.allowed && earlier.some((other) => hasLessLeft(other, decision))
-      ? []
-      : tightestHeaders(decision, style);
-  const all = [...earlier, decision];
-  return [
-    ['RateLimit', all.flatMap(namedStatuses).join(', ')],
-    ['RateLimit-Policy', all.flatMap(namedPolicies).join(', ')],
-  ];
-}
+  constructor(
+    issuer: Issuer,
+    private readonly styles: HeaderStyle[],
+  ) {
+    stylesByIssuer.set(issuer, styles);
+  }
 
-/** The headers to set for a decision. They replace those of earlier limiters, unless one of those has less left. */
-export function headersFor(decision: InternalDecision, styles: HeaderStyle[]): Headers {
-  if (!isReportable(decision)) return [];
-  return styles.length === 1 ? headersIn(styles[0], decision) : styles.flatMap((style) => headersIn(style, decision));
+  /** They replace the headers of earlier limiters, unless one of those has less left. Draft 8 lists all. */
+  of(decision: InternalDecision): HeaderList {
+    const headers: HeaderList = [];
+    if (!isReportable(decision)) return headers;
+    const { earlier } = decision.details;
+    for (const style of this.styles) {
+      if (style === 'draft-8') {
+        const all = shownIn(style, decision);
+        headers.push(['RateLimit', all.flatMap(namedStatuses).join(', ')]);
+        headers.push(['RateLimit-Policy', all.flatMap(namedPolicies).join(', ')]);
+      } else if (
+        !earlier ||
+        !decision.allowed ||
+        !shownIn(style, earlier).some((other) => hasLessLeft(other, decision))
+      ) {
+        this.addTightest(headers, decision, style);
+      }
+    }
+    return headers;
+  }
+
+  private addTightest(headers: HeaderList, decision: InternalDecision, style: HeaderStyle): void {
+    const { details, remaining } = decision;
+    const { checks } = details.operation;
+    const tightest = details.tightest as RuleCheck;
+    if (this.last?.checks !== checks || this.last.tightest !== tightest)
+      this.last = { checks, tightest, limit: `${quotaOf(tightest)}`, policy: plainPolicy(checks, tightest) };
+    const { limit, policy } = this.last;
+    const isLegacy = style === 'legacy';
+    const reset = seconds(resetMsOf(decision) + (isLegacy ? details.result.now : 0));
+    if (style === 'draft-7') headers.push(['RateLimit', `limit=${limit}, remaining=${remaining}, reset=${reset}`]);
+    else {
+      const names = isLegacy ? LEGACY_NAMES : DRAFT_6_NAMES;
+      headers.push([names[0], limit], [names[1], `${remaining}`], [names[2], `${reset}`]);
+    }
+    if (!isLegacy && policy !== '') headers.push(['RateLimit-Policy', policy]);
+  }
 }

@@ -14,23 +14,23 @@ import {
 import type { InternalLimiter } from '../limiter';
 import type { Exchange } from './exchange';
 
-const ALLOWANCE = 10;
-/** For each address, where the limit for a preflight cannot be told. */
-const FALLBACK_PER_MINUTE = 1000;
+const LIMIT_FACTOR = 10;
+/** For each address and minute, where the limit for a preflight cannot be told. */
+const FALLBACK_RULE = { name: 'preflights', limit: 1000 };
 const DAY_MS = 86_400_000;
 /** A browser sends none of these with a preflight. The last is for `key` functions, whose headers are unknown. */
 const CREDENTIAL_HEADERS = ['authorization', 'cookie', 'x-api-key'];
 
-const tenfold = (count: number): number => Math.min(count * ALLOWANCE, MAX_COUNT);
+const forPreflights = (count: number): number => Math.min(count * LIMIT_FACTOR, MAX_COUNT);
 
 function preflightRule(rule: Rule, key: KeySetting): Rule {
   const { limit, algorithm, burst, windowMs } = rule;
-  const fallback = Math.ceil((FALLBACK_PER_MINUTE * (windowMs || DAY_MS)) / 60_000);
+  const fallback = Math.ceil((FALLBACK_RULE.limit * (windowMs || DAY_MS)) / 60_000);
   // A function of the user's may well need the credential that a preflight never has.
   const lenientLimit = async (request: unknown): Promise<number> => {
     try {
       const count = is.toCount(await (limit as is.UserFunction)(request));
-      return count === undefined ? fallback : tenfold(count);
+      return count === undefined ? fallback : forPreflights(count);
     } catch {
       return fallback;
     }
@@ -40,9 +40,9 @@ function preflightRule(rule: Rule, key: KeySetting): Rule {
     counter: counterOf('preflight', rule.counter),
     // A browser's request waits for its preflight, which must not be held as well.
     algorithm: algorithm.holdMs ? algorithms['fixed-window'] : algorithm,
-    limit: typeof limit === 'number' ? tenfold(limit) : lenientLimit,
-    overrideFactor: ALLOWANCE,
-    burst: burst === undefined || algorithm.holdMs ? undefined : tenfold(burst),
+    limit: typeof limit === 'number' ? forPreflights(limit) : lenientLimit,
+    overrideFactor: LIMIT_FACTOR,
+    burst: burst === undefined || algorithm.holdMs ? undefined : forPreflights(burst),
     anchor: undefined,
     alerts: undefined,
     soft: false,
@@ -59,8 +59,8 @@ function rateOf(rules: Rule[]): number {
 
 /**
  * A CORS preflight spends no quota, but anyone can send one, so they have a count of their own: by address, at ten
- * times the limits that OPTIONS would have under the most generous plan, since a preflight has no credential to tell
- * its own by.
+ * times the limits that OPTIONS would have. A preflight has no credential to tell its plan by, so it gets the most
+ * generous one.
  */
 export class Preflights {
   /** Undefined if OPTIONS is unlimited. */
@@ -79,9 +79,7 @@ export class Preflights {
     const [generous = []] = lists.filter((list) => list.length > 0).sort((a, b) => rateOf(b) - rateOf(a));
     const rules = generous.map((rule) => preflightRule(rule, addressKey));
     if (policy.rulesFunction || (rules.length === 0 && settings.routes))
-      rules.push(
-        ...resolveRules([{ name: 'preflights', limit: FALLBACK_PER_MINUTE }], { key: addressKey }, 'preflight'),
-      );
+      rules.push(...resolveRules([FALLBACK_RULE], { key: addressKey }, 'preflight'));
     // They only look for a ban: a refused preflight earns no strike.
     const strikes = policy.book.strikes.map((rule) => ({ ...rule, key: addressKey, banLengthsMs: undefined }));
     const bans = limiter.storage.kind === 'other' ? [] : [...strikes, manualBanRule(addressKey)];
@@ -92,18 +90,11 @@ export class Preflights {
   includes(exchange: Exchange): boolean {
     const { policy, settings } = this.limiter;
     const has = (name: string): boolean => exchange.header(name) !== undefined;
-    const keyHeaders = [policy.book.inherited.key, ...policy.knownRules().map((rule) => rule.key)]
-      .flat()
-      .flatMap((part) => (typeof part === 'object' ? part.header : []));
-    const hasBody = has('transfer-encoding') || Number(exchange.header('content-length') ?? 0) !== 0;
-    const isPreflight =
-      has('origin') &&
-      has('access-control-request-method') &&
-      !hasBody &&
-      ![...CREDENTIAL_HEADERS, ...keyHeaders].some(has);
-    return (
-      isPreflight && settings.methods?.OPTIONS === undefined && !/^options\s/i.test(policy.routeFor(exchange).name)
-    );
+    if (!has('origin') || !has('access-control-request-method') || CREDENTIAL_HEADERS.some(has)) return false;
+    if (has('transfer-encoding') || Number(exchange.header('content-length') ?? 0) !== 0) return false;
+    const keyParts = [policy.book.inherited, ...policy.knownRules()].flatMap((rule) => rule.key);
+    if (keyParts.some((part) => typeof part === 'object' && has(part.header))) return false;
+    return settings.methods?.OPTIONS === undefined && !/^options\s/i.test(policy.routeFor(exchange).name);
   }
 
   rulesFor(exchange: Exchange): RuleSet | undefined {

@@ -1,6 +1,6 @@
 import { adopt, type Maybe, perDuration, plural, show, WeirError } from '../base';
 import type { InternalDecision } from '../limiter';
-import type { Body, Exchange, Headers, Refusal } from './exchange';
+import type { Body, Exchange, HeaderList, Refusal } from './exchange';
 import { seconds } from './headers';
 import type { HttpSettings } from './schema';
 
@@ -14,9 +14,7 @@ interface Problem {
   violatedPolicies?: readonly string[];
 }
 
-type Asker = Pick<Exchange, 'header'>;
-
-const asksForProblem = (asker: Asker): boolean => ASKS_FOR_PROBLEM.test(asker.header('accept') ?? '');
+const asksForProblem = (exchange: Exchange): boolean => ASKS_FOR_PROBLEM.test(exchange.header('accept') ?? '');
 const bodyOf = (type: string, text: string): Body => ({ type: `${type}; charset=utf-8`, text });
 
 export const jsonBody = (value: unknown): Body => bodyOf('application/json', JSON.stringify(value));
@@ -27,15 +25,10 @@ function problemBody({ type, title, violatedPolicies }: Problem, status: number,
 }
 
 /** `retryAfter` is in seconds, and left out if waiting cannot help. */
-function refusalOf(
-  status: number,
-  retryAfter: number | undefined,
-  body: Refusal['body'],
-  isForHandler = false,
-): Refusal {
-  const headers: Headers = [['Cache-Control', 'no-store']];
+function refusalOf(status: number, retryAfter: number | undefined, body: Refusal['body']): Refusal {
+  const headers: HeaderList = [['Cache-Control', 'no-store']];
   if (retryAfter !== undefined) headers.push(['Retry-After', `${retryAfter}`]);
-  return { status, headers, isForHandler, body };
+  return { status, headers, isForHandler: false, body };
 }
 
 /** A refusal that is not about a limit. */
@@ -43,11 +36,11 @@ export function failure(status: number, message: string): Refusal {
   return refusalOf(status, undefined, () => jsonBody({ success: false, message }));
 }
 
-/** The fault is ours, so it gets neither the status nor the words that blame the client. */
-export function unavailable(asker: Asker, message: string, retryAfter: number): Refusal {
+/** A 503 for an outage or an overload, which is not the client's fault. */
+export function unavailable(exchange: Exchange, message: string, retryAfter: number): Refusal {
   const problem: Problem = { type: 'temporary-reduced-capacity', title: 'Temporarily reduced capacity' };
   return refusalOf(503, retryAfter, () =>
-    asksForProblem(asker) ? problemBody(problem, 503, message) : jsonBody({ success: false, message, retryAfter }),
+    asksForProblem(exchange) ? problemBody(problem, 503, message) : jsonBody({ success: false, message, retryAfter }),
   );
 }
 
@@ -85,5 +78,5 @@ export function refusalFor({ status, message }: HttpSettings, exchange: Exchange
     const text = `Rate limit exceeded: ${describeLimit(decision)}. ${adviceFor(retryAfter)}`;
     return bodyFrom(asksForProblem(exchange) ? text : { success: false, message: text, retryAfter });
   };
-  return refusalOf(status, retryAfter, body, true);
+  return { ...refusalOf(status, retryAfter, body), isForHandler: true };
 }

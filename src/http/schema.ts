@@ -35,12 +35,9 @@ export const key = is.oneOrMore<KeyPart>(keyPart, MAX_KEY_PARTS);
 const methodName = v.picklist(METHODS, 'its name must be an HTTP method, such as GET or POST');
 const methods = recordOf(methodName, is.orFalse(rulesSchema(key)), (name) => name.trim().toUpperCase());
 
-const routeName = v.pipe(
-  v.string(),
-  v.check(
-    (name) => parseRoute(name) !== undefined,
-    "write an optional method and a path, with `:name` for a segment and a final `*`, such as 'GET /users/:id'",
-  ),
+const routeName = v.custom<string>(
+  (name) => parseRoute(name as string) !== undefined,
+  "write an optional method and a path, with `:name` for a segment and a final `*`, such as 'GET /users/:id'",
 );
 const routes = recordOf(routeName, is.orFalse(rulesSchema(key)));
 
@@ -54,19 +51,13 @@ const styles = v.pipe(
 );
 
 const hops = is.between(0, MAX_HOPS);
-const blanketTrust = is.reading<never>(
-  () => undefined,
+const noProxy = is.reading(
+  (value) => (value ? undefined : 0),
   'use the number of proxies in front, or a list of their addresses',
 );
 const trustProxy = v.lazy((value) => {
-  if (typeof value === 'boolean')
-    return value
-      ? blanketTrust
-      : v.pipe(
-          v.unknown(),
-          v.transform(() => 0),
-        );
-  return typeof value === 'number' || /^\s*-?\d+\s*$/.test(typeof value === 'string' ? value : '') ? hops : addressSet;
+  if (typeof value === 'boolean') return noProxy;
+  return typeof value === 'number' || (typeof value === 'string' && /^\s*-?\d+\s*$/.test(value)) ? hops : addressSet;
 });
 
 const message = is.reading((value) => {

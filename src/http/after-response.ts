@@ -6,17 +6,20 @@ import type { Exchange } from './exchange';
 import type { HttpSettings } from './schema';
 
 /** How long a handler whose client has left keeps its slots, if it never ends the response. */
-const LONGEST_ORPHAN_MS = 30_000;
+const LONGEST_HOLD_MS = 30_000;
 
-/** Whether anything hangs on how the response ends, besides the request's slots. */
-export function needsReview({ count, resetOnSuccess }: HttpSettings, { details }: InternalDecision): boolean {
+/** Whether the response's status may refund the request, or reset a rule. */
+export function dependsOnStatus({ count, resetOnSuccess }: HttpSettings, { details }: InternalDecision): boolean {
   return count !== 'all' || resetOnSuccess || details.operation.checks.some(({ rule }) => rule.resetOnSuccess);
 }
 
 /** The rules that have been seen to count something other than an address. A user named `192.0.2.1` cannot undo that. */
 const notByAddress = new WeakSet<Rule>();
 
-/** The top-level option clears one rule only. Or a guesser could clear the others by logging in to its own account. */
+/**
+ * The one rule that a top-level `resetOnSuccess` clears: the first that does not count addresses. If it cleared all,
+ * someone guessing passwords could clear the count of their address by logging in to their own account.
+ */
 function clearedByTopLevel({ checks, clients }: Operation): Rule | undefined {
   const isQuota = ({ hidden, algorithm }: Rule): boolean => !hidden && algorithm.kind !== 'concurrency';
   // Only its results can tell that a function such as `(req) => req.ip` keys by address.
@@ -26,7 +29,7 @@ function clearedByTopLevel({ checks, clients }: Operation): Rule | undefined {
   return quotas.length === 1 ? quotas[0] : quotas.find((rule) => notByAddress.has(rule));
 }
 
-async function review(
+async function applyStatus(
   { count, resetOnSuccess }: HttpSettings,
   exchange: Exchange,
   decision: InternalDecision,
@@ -36,31 +39,31 @@ async function review(
   const isCounted = typeof count === 'function' ? Boolean(await count(exchange.request, exchange.response)) : undefined;
   // A failed login may well be a redirect or a 200, which only the function can tell.
   const succeeded = status < 400 && !isCounted;
-  const first = resetOnSuccess ? clearedByTopLevel(details.operation) : undefined;
+  const cleared = resetOnSuccess ? clearedByTopLevel(details.operation) : undefined;
   // A later limiter may have refused it, and answered with a redirect.
   if (succeeded && exchange.earlier?.allowed !== false)
-    Promise.resolve(reservation?.reset((rule) => rule.resetOnSuccess ?? rule === first)).catch(ignore);
+    Promise.resolve(reservation?.reset((rule) => rule.resetOnSuccess ?? rule === cleared)).catch(ignore);
   if (isCounted === false || count === (succeeded ? 'failed' : 'successful')) await reservation?.cancel();
 }
 
-/** When the response is over, frees the request's slots, and if it `isReviewed` gives back what `count` lets off. */
-export function followUp(
+/** When the response is over, frees the request's slots, and with `needsStatus` applies `count` and `resetOnSuccess`. */
+export function afterResponse(
   settings: HttpSettings,
   exchange: Exchange,
   decision: InternalDecision,
-  isReviewed: boolean,
+  needsStatus: boolean,
   warn: (message: string) => void,
 ): void {
   const { lease } = decision.details;
   const release = (): void => void lease?.release().catch(ignore);
   exchange.onEnd(({ status, onHandlerEnd }) => {
     if (lease && onHandlerEnd) {
-      lease.releaseAfter(LONGEST_ORPHAN_MS);
+      lease.releaseAfter(LONGEST_HOLD_MS);
       onHandlerEnd(release);
     } else release();
     // The handler has run, so a client that leaves gets nothing back.
-    if (!isReviewed || status === undefined) return;
-    review(settings, exchange, decision, status).catch((error: Error) => {
+    if (!needsStatus || status === undefined) return;
+    applyStatus(settings, exchange, decision, status).catch((error: Error) => {
       warn(`the \`count\` function failed with a ${show(error?.name)}, so the request stays charged.`);
     });
   });

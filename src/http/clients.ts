@@ -1,0 +1,80 @@
+import { after, type Maybe, WeirError } from '../base';
+import type { ClientFinder, Cost, KeyPart, KeySetting, Operation, Subject } from '../config';
+import { type ClientKey, type Clients, type InternalLimiter, partsOf, type Scope } from '../limiter';
+import type { AddressFinder } from './client-address';
+import { isStoredId, joinedId, textId } from './client-ids';
+import { credentialId } from './credentials';
+import type { Exchange } from './exchange';
+import { foldName } from './fold-name';
+import { spentPairsOf } from './login';
+
+const NO_OPERATION: Operation = { step: 'consume', checks: [], clients: [] };
+
+/** Reads the client that `middleware.limiter.peek` and the like are given: a request, an address, a user id, a token. */
+export class HttpClients implements Clients {
+  constructor(
+    private readonly limiter: InternalLimiter,
+    private readonly addresses: AddressFinder,
+    private readonly findClient: ClientFinder<Exchange>,
+    private readonly exchangeOf: (value: unknown) => Exchange | undefined,
+  ) {}
+
+  /** Undefined if `given` is not a request. */
+  operation(
+    given: unknown,
+    cost: Cost | undefined,
+    scope: Scope & Pick<Subject, 'ignoresRoutes'>,
+  ): Maybe<Operation> | undefined {
+    const exchange = this.exchangeOf(given);
+    if (!exchange) return undefined;
+    const { request, url } = exchange;
+    const method = scope.method?.toUpperCase() ?? exchange.method;
+    const subject = { request, url, method, ignoresRoutes: scope.ignoresRoutes };
+    const operation = this.limiter.operationFor(subject, (key) => this.findClient(key, exchange), cost, scope.plan);
+    return after(operation, (known) => known ?? NO_OPERATION);
+  }
+
+  /** The ids that a rule with this `key` option may have stored the client under. None if it counts another kind. */
+  ids(key: ClientKey, setting: KeySetting): Maybe<string[]> {
+    const parts = partsOf(key);
+    const isNameForPair = this.limiter.settings.isLogin && parts.length === 1 && setting.length > 1;
+    if (!isNameForPair) return this.idsOrError(parts, setting);
+    const pairs = spentPairsOf(this.limiter, textId(foldName(parts[0])));
+    return pairs.then((ids) => (ids.length > 0 ? ids : this.idsOrError(parts, setting)));
+  }
+
+  private idsOrError(parts: string[], setting: KeySetting): string[] {
+    const ids = this.idsUnder(setting, parts);
+    if (ids.length > 0 || this.limiter.policy.knownRules().some((rule) => this.idsUnder(rule.key, parts).length > 0))
+      return ids;
+    const { length } = setting;
+    if (parts.length === 1 && length === 1) return [textId(parts[0])];
+    const advice = length === 1 ? 'give one value' : `give a list of its ${length} parts, or the \`key\` of a decision`;
+    throw new WeirError('WEIR_INVALID_ARGUMENT', `\`key\` does not fit this limiter's \`key\` option: ${advice}.`);
+  }
+
+  private idsUnder(setting: KeySetting, parts: string[]): string[] {
+    if (parts.length === 1 && isStoredId(parts[0])) {
+      const isText = setting.length === 1 && typeof setting[0] === 'function';
+      return isText ? [parts[0], textId(parts[0])] : parts;
+    }
+    if (parts.length !== setting.length) return [];
+    const choices = setting.map((part, index) => this.partIds(part, parts[index]));
+    if (choices.length === 1) return choices[0];
+    const combinations = choices.reduce<string[][]>(
+      (heads, ids) => heads.flatMap((head) => ids.map((id) => [...head, id])),
+      [[]],
+    );
+    return combinations.map(joinedId);
+  }
+
+  /** An address may also be what a credential or a function fell back to. */
+  private partIds(part: KeyPart, text: string): string[] {
+    const address = this.addresses.locate(text.replace(/(:[^/]*)\/\d+\s*$/, '$1'));
+    const addressIds = address ? [address.id] : [];
+    if (typeof part === 'function')
+      return [textId(this.limiter.settings.isLogin ? foldName(text) : text), ...addressIds];
+    if (part === 'ip' || part === 'x-forwarded-for' || address) return addressIds;
+    return [credentialId(part, text.trim())];
+  }
+}
