@@ -3,7 +3,7 @@ import { Breaker, FIRST_CONNECTION_MS, Health, Watchdog } from '../failover';
 import type { Counters } from './counters';
 import type { Kind, NativeOptions } from './kinds';
 
-/** No client's key lacks a colon. */
+/** It has no colon, so it is no client's key. */
 const PROBE_KEY = 'probe';
 
 function openCounters(kind: Kind, options: NativeOptions): Counters {
@@ -22,8 +22,8 @@ function describe(thrown: unknown): Error {
   return message ? (thrown as Error) : new Error(code ?? String(thrown), { cause: thrown });
 }
 
-/** A write that timed out. No store can cancel a call, so it may yet land. */
-export class Overdue<T> {
+/** A write that failed or timed out. No store can cancel a call, so it may yet land. */
+export class FailedWrite<T> {
   constructor(
     readonly cause: Error,
     readonly call: Promise<T>,
@@ -40,7 +40,7 @@ export class Connection {
   private isPrepared = false;
 
   constructor(
-    private readonly kind: Kind,
+    readonly kind: Kind,
     private readonly options: NativeOptions,
     private readonly timeoutMs: number,
   ) {
@@ -55,7 +55,7 @@ export class Connection {
     });
   }
 
-  /** Rejects if the store is down, fails, or is silent for the timeout. With `isWrite`, it rejects with `Overdue`. */
+  /** Rejects if the store is down, fails, or is silent for the timeout. With `isWrite`, it rejects with `FailedWrite`. */
   async call<T>(send: (counters: Counters) => Promise<T>, isWrite = false): Promise<T> {
     this.firstContact ??= this.watchdog
       .within(
@@ -71,7 +71,7 @@ export class Connection {
       return await this.watchdog.within(call);
     } catch (error) {
       this.breaker.trip(describe(error));
-      throw isWrite ? new Overdue(describe(error), call) : describe(error);
+      throw isWrite ? new FailedWrite(describe(error), call) : describe(error);
     }
   }
 
@@ -83,12 +83,10 @@ export class Connection {
 
   private async prepare(): Promise<void> {
     const { kind, options, isPrepared } = this;
-    // A store that fails a probe may have come back empty.
+    // Only a probe that passes sets it again, since a store that fails one may have lost its table.
     this.isPrepared = false;
-    if (!isPrepared && !options.tableCreated && kind.prepare) {
-      // Of processes that create one table at the same moment, all but one may fail.
-      await kind.prepare(options).catch(() => kind.prepare?.(options));
-    }
+    // Of processes that create one table at the same moment, all but one may fail. So it is tried twice.
+    if (!isPrepared && !options.tableCreated) await kind.prepare?.(options).catch(() => kind.prepare?.(options));
   }
 
   private async probe(): Promise<void> {

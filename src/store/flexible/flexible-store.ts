@@ -1,9 +1,8 @@
 import { digest } from '../../base';
 import { conflict, type Operation } from '../../config';
 import type { Result, SharedStore } from '../contract';
-import type { Kind } from './kinds';
-import type { Lanes } from './lanes';
-import { checkRequest } from './terms';
+import type { Batcher } from './batcher';
+import { checkRequest } from './unsupported';
 
 /**
  * Text that every store keeps apart from all other text. MySQL ignores letter case, Memcached refuses spaces, and
@@ -19,24 +18,23 @@ export class FlexibleStore implements SharedStore {
   private readonly name: string;
 
   constructor(
-    private readonly kind: Kind,
-    private readonly lanes: Lanes,
+    private readonly batcher: Batcher,
     name: string,
   ) {
     this.name = keyPart(name);
   }
 
   isUp(): boolean {
-    return this.lanes.connection.breaker.cause === undefined;
+    return this.batcher.connection.breaker.cause === undefined;
   }
 
   groupsOf({ step, checks }: Operation): number[][] | undefined {
-    if (step === 'consume') for (const check of checks) checkRequest(this.kind, check);
+    if (step === 'consume') for (const check of checks) checkRequest(this.batcher.connection.kind, check);
     return checks.length > 1 ? checks.map((_, index) => [index]) : undefined;
   }
 
   run({ step, checks: [check], clients: [client] }: Operation): Promise<Result> {
-    return this.lanes.run(`${this.name}:${check.counter}:${keyPart(client)}`, step, check);
+    return this.batcher.run(`${this.name}:${check.counter}:${keyPart(client)}`, step, check);
   }
 
   async clear(): Promise<void> {
@@ -44,6 +42,6 @@ export class FlexibleStore implements SharedStore {
   }
 
   drain(): Promise<void> {
-    return this.lanes.settled();
+    return this.batcher.drain();
   }
 }

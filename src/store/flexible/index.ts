@@ -1,11 +1,12 @@
 import { Shared } from '../../base';
 import type { OtherStore } from '../../config';
 import type { StoreProvider } from '../open';
+import { Batcher } from './batcher';
+import { Connection } from './connection';
 import { FlexibleStore, keyPart } from './flexible-store';
 import { KINDS, serveWorkers } from './kinds';
-import { Lanes } from './lanes';
-import { type KindName, type OptionsByKind, readKind, readSettings } from './options';
-import { checkTerms } from './terms';
+import { type KindName, type OptionsByKind, readOptions } from './options';
+import { checkLimiter } from './unsupported';
 
 /**
  * One of rate-limiter-flexible's stores, for the `store` option. These count fixed windows; a limiter that asks for
@@ -19,26 +20,25 @@ export function flexibleStore<Kind extends KindName>(
   ...options: Kind extends 'cluster' ? [options?: OptionsByKind[Kind]] : [options: OptionsByKind[Kind]]
 ): OtherStore;
 export function flexibleStore(kindName: KindName, options: unknown = {}): StoreProvider {
-  const name = readKind(kindName);
-  const settings = readSettings(name, options);
+  const [name, settings] = readOptions(kindName, options);
   const kind = KINDS[name];
-  const lanes = new Shared<string, Lanes>();
+  const batchers = new Shared<string, Batcher>();
   if (name === 'cluster') serveWorkers();
 
   return {
     open(context) {
-      checkTerms(kind, context);
+      checkLimiter(kind, context);
       const { prefix, timeoutMs } = context;
-      // It insists on a limit and a duration, though each call brings its own.
+      // rate-limiter-flexible insists on a limit and a duration, though each call brings its own.
       const native = { ...settings, keyPrefix: keyPart(prefix), points: 1, duration: 1 };
-      const share = lanes.take(`${timeoutMs} ${prefix}`, () => new Lanes(kind, native, timeoutMs));
+      const share = batchers.take(`${timeoutMs} ${prefix}`, () => new Batcher(new Connection(kind, native, timeoutMs)));
       const { health, breaker } = share.value.connection;
       const release = (): void => {
         if (!share.release()) return;
         breaker.stop();
         health.stop();
       };
-      return { store: new FlexibleStore(kind, share.value, context.name), health, release };
+      return { store: new FlexibleStore(share.value, context.name), health, release };
     },
   };
 }

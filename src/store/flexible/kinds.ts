@@ -47,7 +47,7 @@ function plain(title: string, Store: Native): Kind {
   };
 }
 
-/** These try to create their table only once, as they are made. So one instance counts, and others create. */
+/** These stores try to create their table only in their constructor. So each try gets an instance of its own. */
 function tabled(title: string, Store: Native): Kind {
   return {
     ...plain(title, Store),

@@ -15,7 +15,7 @@ function withEnd(count: Count, seconds: number): Count {
   return count.leftMs < 0 ? { ...count, leftMs: seconds * 1000 } : count;
 }
 
-/** Mends what rate-limiter-flexible's Memcached store gets wrong: it reads a fault as no count, and cannot subtract. */
+/** Fixes what rate-limiter-flexible's Memcached store gets wrong: it reads a fault as no count, and cannot subtract. */
 export class MemcachedCounters extends Counters {
   constructor(
     limiter: RateLimiterAbstract,

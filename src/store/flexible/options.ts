@@ -122,10 +122,7 @@ const kindName = v.pipe(
   is.oneOf(Object.keys(ENTRIES) as KindName[]),
 );
 
-export function readKind(kind: unknown): KindName {
-  return validate(kindName, kind, 'kind');
-}
-
-export function readSettings(kind: KindName, options: unknown): StoreSettings {
-  return validate(optionsObject(ENTRIES[kind]), options);
+export function readOptions(kind: unknown, options: unknown): [KindName, StoreSettings] {
+  const name = validate(kindName, kind, 'kind');
+  return [name, validate(optionsObject(ENTRIES[name]), options)];
 }

@@ -7,9 +7,8 @@ import { type Reading, type StoredCount, wasOpenAt } from './count';
 /** Runs one step for all the checks that wait on one count, and gives a result for each. */
 type BatchStep = (count: StoredCount, checks: RuleCheck[]) => Promise<Result[]>;
 
-function total(checks: RuleCheck[]): number {
-  return checks.reduce((sum, check) => sum + check.cost, 0);
-}
+const total = (checks: RuleCheck[]): number => checks.reduce((sum, check) => sum + check.cost, 0);
+const charged = (result: Result): boolean => result.states[0].changed;
 
 /** Decides each check in turn, from a count of `used`. */
 function decide(step: Step, checks: RuleCheck[], { now, at }: Reading, used: number): Result[] {
@@ -23,34 +22,30 @@ function decide(step: Step, checks: RuleCheck[], { now, at }: Reading, used: num
   });
 }
 
-/** The results of an amendment, which asks for nothing and so is never told to wait. */
+/** The results of a charge, a refund or a reset, which is never told to wait. */
 function report(checks: RuleCheck[], reading: Reading): Result[] {
   const results = decide('peek', checks, reading, reading.used);
   for (const { states } of results) states[0].waitMs = 0;
   return results;
 }
 
-function charged(result: Result): boolean {
-  return result.states[0].changed;
-}
-
 /** Reads first, so that a refusal writes nothing. What the store then answers to the addition is what decides. */
 const consumeAll: BatchStep = async (count, checks) => {
   const before = await count.read();
   const results = decide('consume', checks, before, before.used);
-  const hopeful = checks.filter((_, index) => charged(results[index]));
-  if (hopeful.length === 0) return results;
+  const fitting = checks.filter((_, index) => charged(results[index]));
+  if (fitting.length === 0) return results;
 
-  const added = total(hopeful);
+  const added = total(fitting);
   let after = before;
   // Should the addition land after its timeout, these results say what to undo: all that was added.
   await count.add(added, 0, (reading) => {
     after = reading;
     return results.map((result) => ({ ...result, states: [{ ...result.states[0], admittedAt: reading.at }] }));
   });
-  const finals = decide('consume', hopeful, after, after.used - added);
+  const finals = decide('consume', fitting, after, after.used - added);
   // Another process got there between the two calls.
-  await count.giveBack(total(hopeful.filter((_, index) => !charged(finals[index]))), after);
+  await count.giveBack(total(fitting.filter((_, index) => !charged(finals[index]))), after);
   let next = 0;
   return results.map((result) => (charged(result) ? finals[next++] : result));
 };
@@ -65,7 +60,7 @@ const chargeAll: BatchStep = async (count, checks) => {
   const ageOf = (check: RuleCheck): number => Math.max(0, before.now - (check.admittedAt ?? before.now));
   const current = checks.filter((check) => ageOf(check) < check.windowMs);
   // Past twice the largest limit a count could overflow, and no refunds can bring it back under a limit.
-  const amount = Math.min(total(current), 2 * count.kind.mostLimit - before.used);
+  const amount = Math.min(total(current), 2 * count.connection.kind.mostLimit - before.used);
   if (amount <= 0) return report(checks, before);
   const ageMs = current.reduce((least, check) => Math.min(least, ageOf(check)), Infinity);
   return count.add(amount, ageMs, (after) => report(checks, after));

@@ -12,7 +12,7 @@ function optionNeedingMore({ algorithm, hidden, lockout, alerts }: Rule): string
   return algorithm.name === 'fixed-window' ? undefined : `algorithm: '${algorithm.name}'`;
 }
 
-function objection(kind: Kind, rule: Rule, limit: Rule['limit']): string | undefined {
+function problemWith(kind: Kind, rule: Rule, limit: Rule['limit']): string | undefined {
   const { title, mostLimit, longestWindowMs } = kind;
   const option = optionNeedingMore(rule);
   if (option) return `${option} cannot go with \`store\`, which keeps only a count for each fixed window. Remove it`;
@@ -31,9 +31,9 @@ function objection(kind: Kind, rule: Rule, limit: Rule['limit']): string | undef
 }
 
 /** Refuses a limiter that this kind of store could not serve exactly. */
-export function checkTerms(kind: Kind, { rules, clock, shortcut }: StoreContext): void {
+export function checkLimiter(kind: Kind, { rules, clock, shortcut }: StoreContext): void {
   const reason = [
-    ...rules.map((rule) => objection(kind, rule, rule.limit)),
+    ...rules.map((rule) => problemWith(kind, rule, rule.limit)),
     clock && '`clock` cannot go with `store`, whose windows end by its own time. Remove it',
     shortcut && `\`${shortcut}\` cannot go with \`store\`, which cannot always take quota back. Remove it`,
   ].find(Boolean);
@@ -42,7 +42,7 @@ export function checkTerms(kind: Kind, { rules, clock, shortcut }: StoreContext)
 
 /** The same for a limit or a rule that a function gave, and so is known only once there is a request. */
 export function checkRequest(kind: Kind, { rule, limit }: RuleCheck): void {
-  const reason = objection(kind, rule, limit);
+  const reason = problemWith(kind, rule, limit);
   if (reason)
     throw new WeirError('WEIR_INVALID_RESULT', `a function option returned what cannot be counted: ${reason}.`);
 }

@@ -1,9 +1,8 @@
 import type { Step } from '../../algorithms';
 import type { RuleCheck } from '../../config';
 import { NoAnswer, type Result } from '../contract';
-import { Connection, Overdue } from './connection';
+import { type Connection, FailedWrite } from './connection';
 import { StoredCount } from './count';
-import type { Kind, NativeOptions } from './kinds';
 import { BATCH_STEPS } from './steps';
 
 interface Waiting {
@@ -17,61 +16,49 @@ interface Waiting {
  * Has one call in flight for each key. What arrives meanwhile goes together in the next, so a process never races
  * itself, and one busy client cannot fill a connection pool.
  */
-export class Lanes {
-  readonly connection: Connection;
+export class Batcher {
   private readonly waiting = new Map<string, Waiting[]>();
-  private readonly draining = new Set<Promise<void>>();
+  private readonly running = new Set<Promise<void>>();
 
-  constructor(
-    private readonly kind: Kind,
-    options: NativeOptions,
-    timeoutMs: number,
-  ) {
-    this.connection = new Connection(kind, options, timeoutMs);
-  }
+  constructor(readonly connection: Connection) {}
 
   run(key: string, step: Step, check: RuleCheck): Promise<Result> {
     return new Promise((resolve, reject) => {
       const waiting = { step, check, resolve, reject };
       if (this.waiting.get(key)?.push(waiting)) return;
       this.waiting.set(key, [waiting]);
-      const drained: Promise<void> = this.drain(key).then(() => void this.draining.delete(drained));
-      this.draining.add(drained);
+      const done: Promise<void> = this.runWaiting(key).then(() => void this.running.delete(done));
+      this.running.add(done);
     });
   }
 
   /** Resolves when all that has been asked so far is answered, or has failed. */
-  async settled(): Promise<void> {
-    await Promise.all(this.draining);
+  async drain(): Promise<void> {
+    await Promise.all(this.running);
   }
 
-  private async drain(key: string): Promise<void> {
+  private async runWaiting(key: string): Promise<void> {
     for (let all = this.waiting.get(key); all?.length; all = this.waiting.get(key)) {
       const { step } = all[0];
-      this.waiting.set(
-        key,
-        all.filter((waiting) => waiting.step !== step),
-      );
-      await this.runBatch(
-        key,
-        step,
-        all.filter((waiting) => waiting.step === step),
-      );
+      const batch = all.filter((waiting) => waiting.step === step);
+      const others = all.filter((waiting) => waiting.step !== step);
+      this.waiting.set(key, others);
+      await this.runBatch(key, step, batch);
     }
     this.waiting.delete(key);
   }
 
   private async runBatch(key: string, step: Step, batch: Waiting[]): Promise<void> {
     const checks = batch.map(({ check }) => check);
-    const count = new StoredCount(this.connection, this.kind, key, checks[0].windowMs);
+    const count = new StoredCount(this.connection, key, checks[0].windowMs);
     try {
       const results = await BATCH_STEPS[step](count, checks);
       for (const [index, { resolve }] of batch.entries()) resolve(results[index]);
     } catch (error) {
-      const late = error instanceof Overdue ? (error.call as Promise<(Result | undefined)[]>) : undefined;
+      const late = error instanceof FailedWrite ? (error.call as Promise<(Result | undefined)[]>) : undefined;
       for (const [index, { reject }] of batch.entries()) {
         const lateResult = late?.then((results) => results[index]).catch(() => undefined);
-        reject(new NoAnswer(error instanceof Overdue ? error.cause : (error as Error), lateResult));
+        reject(new NoAnswer(error instanceof FailedWrite ? error.cause : (error as Error), lateResult));
       }
     }
   }
