@@ -1,24 +1,40 @@
+import { spawnSync } from 'node:child_process';
+import { join } from 'node:path';
 import { flexibleStore } from 'express-weir/flexible';
+import { createPool } from 'mysql2';
 import { behavesAsAStore, useStore } from '../store/flexible/contract';
 import { admitted } from '../support/stores';
-import { MariaDbServer } from './mariadb-server';
+import { useSqlServer } from './sql-server';
 import { managesItsTable } from './table-contract';
 
-const server = new MariaDbServer();
-beforeAll(() => server.create());
-afterEach(() => server.endPools());
-afterAll(() => server.stop());
+function serverProgram() {
+  // Debian puts it in a folder that is only on root's PATH.
+  const program = ['mariadbd', '/usr/sbin/mariadbd'].find((name) => !spawnSync(name, ['--version']).error);
+  if (program) return program;
+  throw new Error('These tests need MariaDB: `apt-get install mariadb-server` or `brew install mariadb`.');
+}
+
+const program = serverProgram();
+const commonArgs = (folder) => ['--no-defaults', `--datadir=${folder}`, '--innodb-log-file-size=8M'];
+const server = useSqlServer({
+  stopSignal: 'SIGKILL',
+  install: (folder) => [
+    'mariadb-install-db',
+    [...commonArgs(folder), '--auth-root-authentication-method=normal', '--skip-test-db'],
+  ],
+  serve: (folder, port) => [
+    program,
+    [...commonArgs(folder), '--bind-address=127.0.0.1', `--port=${port}`, `--socket=${join(folder, 'socket')}`],
+  ],
+  ready: /ready for connections/,
+  openPool: (port) => createPool({ host: '127.0.0.1', port, user: 'root' }),
+  endPool: (pool) => new Promise((resolve) => pool.end(resolve)),
+});
 
 const store = (options = {}) => flexibleStore('mysql', { storeClient: server.pool(), ...options });
 
 describe('on MariaDB', () => {
-  behavesAsAStore({
-    store,
-    freeze: () => server.daemon.freeze(),
-    thaw: () => server.daemon.thaw(),
-    kill: () => server.daemon.kill(),
-    start: () => server.start(),
-  });
+  behavesAsAStore({ store, ...server.controls });
 });
 
 describe('its table', () => {

@@ -1,23 +1,43 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
 import { flexibleStore } from 'express-weir/flexible';
+import { Pool } from 'pg';
 import { behavesAsAStore } from '../store/flexible/contract';
-import { PostgresServer } from './postgres-server';
+import { useSqlServer } from './sql-server';
 import { managesItsTable } from './table-contract';
 
-const server = new PostgresServer();
-beforeAll(() => server.create());
-afterEach(() => server.endPools());
-afterAll(() => server.stop());
+const DEBIAN_HOME = '/usr/lib/postgresql';
+
+function programFolder() {
+  const versions = existsSync(DEBIAN_HOME) ? readdirSync(DEBIAN_HOME) : [];
+  const folders = [
+    ...versions.map((version) => join(DEBIAN_HOME, version, 'bin')),
+    ...`${process.env.PATH}`.split(delimiter),
+  ];
+  const folder = folders.find((candidate) => existsSync(join(candidate, 'initdb')));
+  if (folder) return folder;
+  throw new Error('These tests need PostgreSQL: `apt-get install postgresql` or `brew install postgresql`.');
+}
+
+const programs = programFolder();
+const INSTALL_ARGS = ['-U', 'weir', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
+const server = useSqlServer({
+  // An immediate shutdown. SIGKILL would leave its children and its shared memory behind.
+  stopSignal: 'SIGQUIT',
+  install: (folder) => [join(programs, 'initdb'), ['-D', folder, ...INSTALL_ARGS]],
+  serve: (folder, port) => [
+    join(programs, 'postgres'),
+    ['-D', folder, '-h', '127.0.0.1', '-p', `${port}`, '-k', '', '-F'],
+  ],
+  ready: /ready to accept connections/,
+  openPool: (port) => new Pool({ host: '127.0.0.1', port, user: 'weir', database: 'postgres' }).on('error', () => {}),
+  endPool: (pool) => pool.end(),
+});
 
 const store = (options = {}) => flexibleStore('postgres', { storeClient: server.pool(), ...options });
 
 describe('on PostgreSQL', () => {
-  behavesAsAStore({
-    store,
-    freeze: () => server.daemon.freeze(),
-    thaw: () => server.daemon.thaw(),
-    kill: () => server.daemon.kill(),
-    start: () => server.start(),
-  });
+  behavesAsAStore({ store, ...server.controls });
 });
 
 describe('its table', () => {
