@@ -10,24 +10,17 @@ export interface RoutePattern {
 }
 
 interface Node<T> {
-  /** By segment, for those that are text. */
-  texts: Map<string, Node<T>> | undefined;
-  ':': Node<T> | undefined;
-  '*': Node<T> | undefined;
+  /** By the pattern's next segment. */
+  children: Map<string, Node<T>>;
   /** By method, or `''` for any. */
   entries: Map<string, T>;
 }
 
-const newNode = <T>(): Node<T> => ({ texts: undefined, ':': undefined, '*': undefined, entries: new Map() });
+const newNode = <T>(): Node<T> => ({ children: new Map(), entries: new Map() });
 
 function childOf<T>(node: Node<T>, segment: string): Node<T> {
-  if (segment === ':' || segment === '*') {
-    node[segment] ??= newNode();
-    return node[segment];
-  }
-  node.texts ??= new Map();
-  const child = node.texts.get(segment) ?? newNode();
-  node.texts.set(segment, child);
+  const child = node.children.get(segment) ?? newNode();
+  node.children.set(segment, child);
   return child;
 }
 
@@ -151,10 +144,13 @@ export class RouteTable<T> {
     const isTrailingSlash = segment === '' && depth === segments.length - 1;
     const own = segment === undefined || isTrailingSlash ? entryOf(node, method, isWanted) : undefined;
     if (own !== undefined || segment === undefined) return own;
+    const { children } = node;
+    // In a request's path these two are only text, which no pattern can have.
+    const exact = segment === ':' || segment === '*' ? undefined : children.get(segment);
     return (
-      this.search(node.texts?.get(segment), method, segments, depth + 1, isWanted) ??
-      (segment === '' ? undefined : this.search(node[':'], method, segments, depth + 1, isWanted)) ??
-      entryOf(node['*'], method, isWanted)
+      this.search(exact, method, segments, depth + 1, isWanted) ??
+      (segment === '' ? undefined : this.search(children.get(':'), method, segments, depth + 1, isWanted)) ??
+      entryOf(children.get('*'), method, isWanted)
     );
   }
 }

@@ -62,6 +62,11 @@ onEveryStore((kit) => {
     expect(await used('/other')).toEqual([37, 4]);
   });
 
+  test.each(['*', ':'])("a %s in a request's path is only text", async (segment) => {
+    const client = await clientFor(kit.middleware({ routes: { '/users/:id': [1, 60], '/users/*': false } }));
+    expect(await statuses(2, () => client.get(`/users/${segment}`))).toEqual([200, 429]);
+  });
+
   test('an entry can limit requests in flight', async () => {
     const hold = holder();
     const client = await clientFor(
