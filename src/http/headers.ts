@@ -33,14 +33,16 @@ function quoted(name: string): string {
   return `"${ascii.replace(/["\\]/g, '\\$&')}"`;
 }
 
-/** Drafts 6 and 7 require a window in each item, and forbid two with the same quota. */
+/** Drafts 6 and 7 require a window in each item, and forbid two with the same quota: the tightest or first stays. */
 function plainPolicy(checks: RuleCheck[], tightest: RuleCheck): string {
-  const windows = checks.filter((check) => isShown(check) && !isSlots(check));
-  const preferred = windows.includes(tightest) ? [tightest, ...windows] : windows;
-  return windows
-    .filter((check) => check === preferred.find((other) => quotaOf(other) === quotaOf(check)))
-    .map((check) => `${quotaOf(check)};w=${windowOf(check)}`)
-    .join(', ');
+  const isWindow = (check: RuleCheck): boolean => isShown(check) && !isSlots(check);
+  let policy = '';
+  for (const check of checks) {
+    const hasSameQuota = (other: RuleCheck): boolean => isWindow(other) && quotaOf(other) === quotaOf(check);
+    const chosen = hasSameQuota(tightest) ? tightest : checks.find(hasSameQuota);
+    if (check === chosen) policy += `${policy && ', '}${quotaOf(check)};w=${windowOf(check)}`;
+  }
+  return policy;
 }
 
 function namedPolicies({ details }: InternalDecision): string[] {
