@@ -1,6 +1,5 @@
 import { adopt, type Maybe } from '../base';
-import type { Awaitable, Count } from '../config';
-import { is, validate, validateArgument } from '../config';
+import { type Awaitable, type Count, is, validate, validateArgument } from '../config';
 
 /** The limit before anything lowers it: what the `limit` option takes. */
 export type FullLimit<Subject> = Count | ((subject: Subject) => Awaitable<Count>);

@@ -1,6 +1,7 @@
 import { getSystemErrorMap } from 'node:util';
 import { type Command, CommanderError } from 'commander';
 import { WeirError } from '../base';
+import { formatNumber, withoutPackageName } from '../ops';
 
 export const EXIT = {
   ok: 0,
@@ -14,9 +15,9 @@ export const EXIT = {
   unavailable: 4,
 } as const;
 
-type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
-/** A failure that the user can mend. Throw it from any command: its message is printed, with no stack. */
+/** A failure that the user can fix. Throw it from any command: its message is printed, with no stack. */
 export class CliError extends Error {
   constructor(
     message: string,
@@ -51,10 +52,6 @@ function printableLines(text: string): string {
   return text.split('\n').map(printable).join('\n');
 }
 
-export function formatNumber(number: number): string {
-  return number.toLocaleString('en');
-}
-
 export type Cell = string | number;
 
 /** Lines of aligned columns. A column that holds a number is set to the right. */
@@ -83,18 +80,16 @@ export function print(command: Command, data: unknown, describe: () => string[])
 
 /** Says something on standard error, where it stays out of the result. */
 export function note(message: string): void {
-  process.stderr.write(`weir: ${printable(message.replace(/^express-weir: /, ''))}\n`);
+  process.stderr.write(`weir: ${printable(withoutPackageName(message))}\n`);
 }
 
 /** Prints an error that ended a command, and returns the code to exit with. */
 export function reportFailure(error: unknown): ExitCode {
   // Commander has printed its own message, or the help that was asked for.
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
-  if (error instanceof CliError || error instanceof WeirError) {
-    process.stderr.write(`weir: ${printableLines(error.message.replace(/^express-weir: /, ''))}\n`);
-    if (error instanceof CliError) return error.exitCode;
-    return error.code === 'WEIR_STORE_UNAVAILABLE' ? EXIT.unavailable : EXIT.usage;
-  }
-  process.stderr.write(`weir: ${printableLines(String((error as Error | undefined)?.stack ?? error))}\n`);
-  return EXIT.failed;
+  const isExpected = error instanceof CliError || error instanceof WeirError;
+  const message = isExpected ? withoutPackageName(error.message) : String((error as Error | undefined)?.stack ?? error);
+  process.stderr.write(`weir: ${printableLines(message)}\n`);
+  if (error instanceof WeirError) return error.code === 'WEIR_STORE_UNAVAILABLE' ? EXIT.unavailable : EXIT.usage;
+  return error instanceof CliError ? error.exitCode : EXIT.failed;
 }

@@ -1,41 +1,13 @@
 #!/usr/bin/env node
-import { Command, Option } from 'commander';
-import { addOperateCommands } from './operate/commands';
-import { reportFailure } from './output';
-import { addReplayCommand } from './replay/command';
-import { addServeCommand } from './serve/command';
+import { CliError, reasonFor, reportFailure } from './output';
+import { runWeir } from './program';
 
-const { version }: { version: string } = require('../../package.json');
-
-const EXIT_CODES = `
-Exit codes:
-  0  done
-  1  the work failed, as with a file that cannot be read
-  2  the command line or the configuration is wrong
-  3  no such limiter, rule or override
-  4  Redis could not be reached`;
-
-// Commands copy these settings when they are added, so these come first.
-const program = new Command('weir')
-  .description('Operate, try out and serve the rate limits of express-weir.')
-  .version(version)
-  .option('--json', 'print the result as JSON')
-  .addOption(new Option('--redis <url>', 'the Redis that holds the counts').env('REDIS_URL'))
-  .option('--prefix <prefix>', 'the start of every Redis key', 'weir')
-  .configureHelp({ showGlobalOptions: true })
-  .showHelpAfterError('Add --help to see the usage.')
-  .addHelpText('after', EXIT_CODES)
-  .exitOverride();
-
-addOperateCommands(program);
-addReplayCommand(program);
-addServeCommand(program);
-
-// A reader that has seen enough, such as `head`, closes the pipe. That is no failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') process.exitCode = reportFailure(error);
+  // A reader that has seen enough, such as `head`, closes the pipe. That is no failure.
+  if (error.code === 'EPIPE') return;
+  process.exitCode = reportFailure(new CliError(`cannot write the output: ${reasonFor(error)}.`));
 });
 
-program.parseAsync().catch((error: unknown) => {
-  process.exitCode = reportFailure(error);
+void runWeir(process.argv.slice(2)).then((code) => {
+  process.exitCode ||= code;
 });

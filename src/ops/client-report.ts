@@ -1,18 +1,20 @@
 import { isAddressKey } from '../config';
 import { type ClientKey, type Inspection, type Scope, StoredKey } from '../limiter';
-import { CLIENTS_AT_ONCE, type History, topClients } from './ledger';
+import { type History, topClients } from './ledger';
 import { recorderOf } from './recorder';
 import { linkedClients, recentRefusals } from './refusals';
 import type { ClientReport, Refusal, Standing } from './reports';
 import { addressIn, standingOf } from './standing';
 import { takesStoredKeys } from './terms';
+import { capitalized } from './wording';
 
 const MOST_LINKED = 5;
 const MOST_SIMILAR = 5;
+const MOST_RECENT = 1000;
 const MOST_REFUSALS = 20;
 const LIKE_AN_ADDRESS = /^(?:\d+\.){3}\d+(?:\/\d+)?$/;
 
-/** An operator has what a `key` function returned, which must not go through it again. */
+/** An operator types the key as it is stored, so the app's `key` function must not be applied to it again. */
 export function asStored(limiter: Inspection, key: ClientKey): ClientKey {
   return limiter.settings.kind === 'limiter' && !takesStoredKeys(limiter) ? new StoredKey(key) : key;
 }
@@ -33,7 +35,7 @@ function problemWith({ settings, policy }: Inspection, typed: string, { key, isS
 /** Clients with usage whose key differs only in letter case, and then recent ones that start or read alike. */
 async function similarTo(limiter: Inspection, typed: string, recent: string[]): Promise<string[]> {
   const lower = typed.toLowerCase();
-  const spellings = new Set([lower, typed.toUpperCase(), lower.replace(/^./, (first) => first.toUpperCase())]);
+  const spellings = new Set([lower, typed.toUpperCase(), capitalized(lower)]);
   const tried = await Promise.all(
     Array.from(spellings, (text) => standingOf(limiter, asStored(limiter, text)).catch(() => undefined)),
   );
@@ -49,7 +51,7 @@ async function similarTo(limiter: Inspection, typed: string, recent: string[]): 
 }
 
 async function recentKeys(history: History, now: number, refusals: Refusal[]): Promise<string[]> {
-  const { heaviest } = await topClients(history, now, 5 * CLIENTS_AT_ONCE);
+  const { heaviest } = await topClients(history, now, MOST_RECENT);
   return [...heaviest.map(({ key }) => key), ...refusals.flatMap(({ key, others }) => [key, ...others])];
 }
 
@@ -62,7 +64,7 @@ export async function clientReport(
 ): Promise<ClientReport> {
   const standing = await standingOf(limiter, key, scope);
   const { now } = standing;
-  const recorded = await recorderOf(limiter).read(async (history) => {
+  const [recorded] = await recorderOf(limiter).read(async (history) => {
     const all = await recentRefusals(history, now);
     return { all, recent: standing.isSeen ? [] : await recentKeys(history, now, all) };
   });

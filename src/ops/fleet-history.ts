@@ -1,13 +1,12 @@
 import type { SharedHistory } from '../store';
 import {
-  CLIENTS_AT_ONCE,
   CLIENTS_KEPT_MS,
   type History,
   type Ledger,
   LISTS,
+  LISTS_KEPT_MS,
   type List,
   MINUTE_MS,
-  MOST_LISTED,
   noCounts,
   periodsBetween,
   RANKINGS,
@@ -16,20 +15,15 @@ import {
   TRAFFIC_KEPT_MS,
 } from './ledger';
 import { OUTCOMES } from './outcomes';
-import { QUOTAS_KEPT_MS } from './quotas';
-import { REFUSALS_KEPT_MS } from './refusals';
-import type { ClientCount, TrafficPoint } from './reports';
-import { TRACKED_CLIENTS } from './tally';
+import type { TrafficPoint } from './reports';
+import { CLIENTS_AT_ONCE, MOST_LISTED, type Scored, TRACKED_CLIENTS } from './tally';
 
 // The kinds and fields here are part of the stored format: see docs/format.md before changing them.
 
+/** One Redis hash holds this much of the traffic. */
 const PAGE_MS = 5 * MINUTE_MS;
+const RANKING_KEPT_MS = CLIENTS_KEPT_MS + 2 * MINUTE_MS;
 const KINDS: Record<Ranking, string> = { heaviest: 'heaviest', mostRefused: 'refused' };
-const LISTS_KEPT_MS: Record<List, number> = {
-  refusals: REFUSALS_KEPT_MS,
-  quotas: QUOTAS_KEPT_MS,
-  changes: 90 * 86_400_000,
-};
 /** A list is not divided into periods. */
 const ALL_TIME = 0;
 
@@ -40,19 +34,16 @@ export class FleetHistory implements History {
   add({ steps, minutes, lists }: Ledger): Promise<unknown> {
     const writes: Promise<unknown>[] = [];
     for (const step of steps.values()) {
-      const counts = OUTCOMES.filter((outcome) => step[outcome] > 0).map((outcome): [string, number] => [
-        `${step.at / 1000}:${outcome}`,
-        step[outcome],
-      ]);
+      const counts = OUTCOMES.map((outcome): Scored => [`${step.at / 1000}:${outcome}`, step[outcome]]).filter(
+        ([, count]) => count > 0,
+      );
       writes.push(this.shared.addCounts('traffic', startOf(step.at, PAGE_MS), counts, TRAFFIC_KEPT_MS + 2 * PAGE_MS));
     }
     for (const [minute, tallies] of minutes) {
       for (const ranking of RANKINGS) {
-        const scores = tallies[ranking].top(CLIENTS_AT_ONCE).map(({ key, count }): [string, number] => [key, count]);
+        const scores = tallies[ranking].top();
         if (scores.length > 0)
-          writes.push(
-            this.shared.addScores(KINDS[ranking], minute, scores, CLIENTS_KEPT_MS + 2 * MINUTE_MS, TRACKED_CLIENTS),
-          );
+          writes.push(this.shared.addScores(KINDS[ranking], minute, scores, RANKING_KEPT_MS, TRACKED_CLIENTS));
       }
     }
     for (const list of LISTS) {
@@ -71,14 +62,11 @@ export class FleetHistory implements History {
     });
   }
 
-  list(list: List, most: number): Promise<[string, number][]> {
+  list(list: List, most: number): Promise<Scored[]> {
     return this.shared.topScores(list, ALL_TIME, most);
   }
 
-  async clients(ranking: Ranking, minute: number): Promise<ClientCount[]> {
-    return (await this.shared.topScores(KINDS[ranking], minute, CLIENTS_AT_ONCE)).map(([key, count]) => ({
-      key,
-      count,
-    }));
+  clients(ranking: Ranking, minute: number): Promise<Scored[]> {
+    return this.shared.topScores(KINDS[ranking], minute, CLIENTS_AT_ONCE);
   }
 }

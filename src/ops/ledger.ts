@@ -1,30 +1,34 @@
 import { OUTCOMES, type Outcome } from './outcomes';
 import type { Change, ClientCount, Counts, TopClients, TrafficPoint } from './reports';
-import { highest, Scores, Tally } from './tally';
+import { highest, type Scored, Scores, Tally } from './tally';
 
 export const STEP_MS = 5000;
 export const MINUTE_MS = 60_000;
-export const TRAFFIC_KEPT_MS = 60 * MINUTE_MS;
+export const HOUR_MS = 60 * MINUTE_MS;
+export const TRAFFIC_KEPT_MS = HOUR_MS;
 /** Top clients are of this minute and the five before it. */
 export const CLIENTS_KEPT_MS = 5 * MINUTE_MS;
-/** How many of a minute's top clients are written or read at once. */
-export const CLIENTS_AT_ONCE = 200;
 
 export const RANKINGS = ['heaviest', 'mostRefused'] as const;
 export type Ranking = (typeof RANKINGS)[number];
 
-export const LISTS = ['refusals', 'quotas', 'changes'] as const;
-export type List = (typeof LISTS)[number];
-export const MOST_LISTED = 1000;
+export const LISTS_KEPT_MS = {
+  refusals: 24 * HOUR_MS,
+  /** Longer than any calendar period. */
+  quotas: 400 * 24 * HOUR_MS,
+  changes: 90 * 24 * HOUR_MS,
+};
+export type List = keyof typeof LISTS_KEPT_MS;
+export const LISTS = Object.keys(LISTS_KEPT_MS) as List[];
 
 /** What has been decided lately, by one process or by all. */
 export interface History {
   /** The steps that had decisions from `from` on, and perhaps earlier ones, in any order. */
   traffic(from: number, now: number): Promise<TrafficPoint[]>;
-  /** The top of the minute that starts at `minute`. */
-  clients(ranking: Ranking, minute: number): Promise<ClientCount[]>;
-  /** A list's entries, the highest score first. That of a refusal or a change is its time. */
-  list(list: List, most: number): Promise<[text: string, score: number][]>;
+  /** The top clients of the minute that starts at `minute`. */
+  clients(ranking: Ranking, minute: number): Promise<Scored[]>;
+  /** A list's entries, the highest score first. A refusal's or a change's score is its time. */
+  list(list: List, most: number): Promise<Scored[]>;
 }
 
 export function startOf(time: number, lengthMs: number): number {
@@ -60,9 +64,9 @@ export async function topClients(history: History, now: number, most: number): P
   const minutes = periodsBetween(now - CLIENTS_KEPT_MS, now, MINUTE_MS);
   const rank = async (ranking: Ranking): Promise<ClientCount[]> => {
     const tops = await Promise.all(minutes.map((minute) => history.clients(ranking, minute)));
-    const sums = new Map<string, ClientCount>();
-    for (const { key, count } of tops.flat()) sums.set(key, { key, count: count + (sums.get(key)?.count ?? 0) });
-    return highest([...sums.values()], most);
+    const sums = new Map<string, number>();
+    for (const [key, count] of tops.flat()) sums.set(key, count + (sums.get(key) ?? 0));
+    return highest(sums, most).map(([key, count]) => ({ key, count }));
   };
   const [heaviest, mostRefused] = await Promise.all(RANKINGS.map(rank));
   return { heaviest, mostRefused };
@@ -79,15 +83,11 @@ function open<T>(periods: Map<number, T>, start: number, keptMs: number, entry: 
   return entry;
 }
 
-/** A history in the process, of bounded size. */
+/** A history in memory, of bounded size. */
 export class Ledger implements History {
   readonly steps = new Map<number, TrafficPoint>();
   readonly minutes = new Map<number, Record<Ranking, Tally>>();
-  readonly lists = {
-    refusals: new Scores(MOST_LISTED),
-    quotas: new Scores(MOST_LISTED),
-    changes: new Scores(MOST_LISTED),
-  };
+  readonly lists = { refusals: new Scores(), quotas: new Scores(), changes: new Scores() };
 
   add(outcome: Outcome, key: string, now: number): void {
     this.step(startOf(now, STEP_MS))[outcome]++;
@@ -96,24 +96,25 @@ export class Ledger implements History {
     if (outcome === 'refused' || outcome === 'banned') tallies.mostRefused.add(key);
   }
 
-  absorb({ steps, minutes, lists }: Ledger): void {
+  absorb({ steps, minutes, lists }: Ledger): this {
     for (const step of steps.values()) addCounts(this.step(step.at), step);
     for (const [start, tallies] of minutes) {
       for (const ranking of RANKINGS)
-        for (const { key, count } of tallies[ranking].top(CLIENTS_AT_ONCE)) this.minute(start)[ranking].add(key, count);
+        for (const entry of tallies[ranking].top()) this.minute(start)[ranking].add(...entry);
     }
     for (const list of LISTS) for (const entry of lists[list].top().reverse()) this.lists[list].set(...entry);
+    return this;
   }
 
   async traffic(): Promise<TrafficPoint[]> {
     return [...this.steps.values()];
   }
 
-  async clients(ranking: Ranking, minute: number): Promise<ClientCount[]> {
-    return this.minutes.get(minute)?.[ranking].top(CLIENTS_AT_ONCE) ?? [];
+  async clients(ranking: Ranking, minute: number): Promise<Scored[]> {
+    return this.minutes.get(minute)?.[ranking].top() ?? [];
   }
 
-  async list(list: List, most: number): Promise<[string, number][]> {
+  async list(list: List, most: number): Promise<Scored[]> {
     return this.lists[list].top(most);
   }
 

@@ -8,7 +8,7 @@ import { recorderOf } from './recorder';
 import type { Action, Change, ClientReport, Preview } from './reports';
 import { standingOf } from './standing';
 
-/** The operator named a limiter, a rule, a client or an override that there is not. */
+/** The operator named a limiter, a rule, a client or an override that does not exist. */
 export class NotFound extends WeirError {
   constructor(message: string) {
     super('WEIR_INVALID_ARGUMENT', message);
@@ -26,7 +26,7 @@ export function nameMeant(typed: string, names: string[], kind: string): string 
 
 const listOfParts = v.pipe(v.string(), v.parseJson(), v.array(v.union([v.string(), v.number()])), v.minLength(2));
 
-/** A limiter for people: it takes input as they type it, says what a change will do, and keeps a trail of changes. */
+/** A limiter for people: it takes input as they type it, says what a change will do, and records each change. */
 export class Operator {
   constructor(
     readonly limiter: Inspection,
@@ -45,7 +45,7 @@ export class Operator {
   }
 
   /** Checks a change and says what it would do. It throws for one that can have no effect. */
-  async preview(action: Action, given: Order): Promise<Preview & { order: Order; client: ClientReport | undefined }> {
+  async prepare(action: Action, given: Order): Promise<{ preview: Preview; order: Order; client?: ClientReport }> {
     const { limiter } = this;
     const { control } = limiter.storage;
     // Another process may have set the override, or banned the client.
@@ -59,13 +59,13 @@ export class Operator {
     const isMisspelt = client?.similar[0]?.toLowerCase() === String(given.key).trim().toLowerCase();
     if (client && isMisspelt && !given.force && action !== 'clear-override')
       throw new NotFound(`no usage is recorded for that key.${didYouMean(client)} If not, use force.`);
-    return { ...preview, order, client };
+    return { preview, order, client };
   }
 
   /** Makes a change. It rejects unless the store has it, and then says what holds. */
   async change(action: Action, given: Order): Promise<Preview> {
-    const { order, client, ...preview } = await this.preview(action, given);
-    // What was typed may be a credential, and such a change does nothing.
+    const { preview, order, client } = await this.prepare(action, given);
+    // With no usage there is nothing to change. It is not recorded, since what was typed may be a credential.
     if (client && !client.isSeen && (action === 'reset' || action === 'unban') && !client.degraded) {
       await this.apply(action, order);
       return preview;

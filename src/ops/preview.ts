@@ -2,8 +2,8 @@ import { show, WeirError } from '../base';
 import type { Rule } from '../config';
 import type { ClientKey, Inspection } from '../limiter';
 import type { Action, ClientReport, Preview } from './reports';
-import { span } from './span';
 import { addressIn, isListed } from './standing';
+import { formatNumber, span } from './wording';
 
 /** A change that an operator asks for. With no `key`, an override is for everyone. */
 export interface Order {
@@ -16,6 +16,7 @@ export interface Order {
   force?: boolean;
 }
 
+const MOST_WARNINGS = 6;
 const VERBS: Record<Action, [toDo: string, done: string]> = {
   ban: ['Ban', 'Banned'],
   unban: ['Unban', 'Unbanned'],
@@ -24,7 +25,6 @@ const VERBS: Record<Action, [toDo: string, done: string]> = {
   'clear-override': ['Clear', 'Cleared'],
 };
 
-const amount = (number: number): string => number.toLocaleString('en');
 const lengthOf = (order: Order): string => (order.for === undefined ? 'until it is cleared' : `for ${span(order.for)}`);
 
 export function didYouMean({ similar }: ClientReport): string {
@@ -57,7 +57,7 @@ function overrideWarnings(limiter: Inspection, order: Order, client: ClientRepor
   const { rule, limit = 0 } = order;
   const requests = `All requests${client ? ' of this client' : ''}${rule === undefined ? '' : ` under ${rule}`}`;
   if (limit === 0 && canRefuse(limiter, rule)) return [`${requests} will be refused ${lengthOf(order)}.`];
-  // What a client's report lacks, such as a route that it has not used, is as it was written.
+  // For a rule that is not in the client's report, such as a route it has not used, compare with the configured limit.
   const own = client?.rules.filter(({ name }) => rule === undefined || name === rule) ?? [];
   const written = rulesCalled(limiter, rule)
     .filter(
@@ -67,7 +67,7 @@ function overrideWarnings(limiter: Inspection, order: Order, client: ClientRepor
     .map(({ name, limit, returned }) => ({ name, limit: typeof limit === 'number' && !returned ? limit : null }));
   return [...own, ...written].flatMap(({ name, limit: now }) => {
     if (now === null) return `The limit of ${name} is unknown, so this may lower it.`;
-    return now > limit ? `This lowers ${name} from ${amount(now)} to ${amount(limit)}.` : [];
+    return now > limit ? `This lowers ${name} from ${formatNumber(now)} to ${formatNumber(limit)}.` : [];
   });
 }
 
@@ -99,9 +99,7 @@ function clientWarnings(action: Action, { rule, for: lengthMs = 0 }: Order, clie
   return warnings[action].flatMap((warning) => warning || []);
 }
 
-const MOST_WARNINGS = 6;
-
-/** Says what a change would do, naming the client, the limiter and the length. It throws if that is nothing. */
+/** Says what a change would do, naming the client, the limiter and the length. It throws if it would do nothing. */
 export function previewOf(
   limiter: Inspection,
   action: Action,
@@ -116,7 +114,7 @@ export function previewOf(
     ban: `${whom} ${lengthOf(order)}`,
     unban: whom,
     reset: whom,
-    override: `the limit of ${whom} to ${amount(order.limit ?? 0)} ${lengthOf(order)}`,
+    override: `the limit of ${whom} to ${formatNumber(order.limit ?? 0)} ${lengthOf(order)}`,
     'clear-override': `the override for ${whom}`,
   }[action];
   const warnings = [

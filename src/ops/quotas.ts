@@ -1,18 +1,15 @@
 import type { Inspection, InternalDecision } from '../limiter';
-import type { History } from './ledger';
+import { type History, HOUR_MS } from './ledger';
 import type { Usage } from './reports';
 import type { Scores } from './tally';
 import { usageIn } from './usage';
 
-const HOUR_MS = 3_600_000;
 const NEAR = 0.8;
 const CANDIDATES = 200;
-/** Longer than any calendar period. */
-export const QUOTAS_KEPT_MS = 400 * 24 * HOUR_MS;
 
 /**
- * Notes each rule of an hour or more that a decision shows near or over its limit. The score is the hour at
- * which the quota is whole again, so that those which have lapsed go first, and within it the share that is used.
+ * Notes each rule of an hour or more that is near or over its limit. The score sorts by the hour at which the quota
+ * resets, so that expired entries are dropped first, and then by the share that is used.
  */
 export function noteQuotas(decision: InternalDecision, now: number, quotas: Scores): void {
   const { rules, details } = decision;

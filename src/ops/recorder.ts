@@ -10,12 +10,12 @@ import type { Change } from './reports';
 
 const SEND_AFTER_MS = 1000;
 
-/** Records a limiter's decisions and changes in the process, and adds them to the fleet's in the background. */
+/** Records a limiter's decisions and changes in memory, and adds them to the history on Redis once a second. */
 class Recorder {
-  private readonly own = new Ledger();
   private readonly fleet: FleetHistory | undefined;
-  /** The only one that a request writes to. With a fleet, it is emptied into the other two each second. */
-  private latest: Ledger;
+  /** What this process has sent to Redis, kept to show in an outage. */
+  private readonly sent = new Ledger();
+  /** With no Redis, this is the whole history. */
   private unsent = new Ledger();
   private isSendDue = false;
   /** Keeps the changes of one millisecond in order. */
@@ -24,7 +24,6 @@ class Recorder {
   constructor(private readonly limiter: Inspection) {
     const { history } = limiter.storage.control;
     this.fleet = history && new FleetHistory(history);
-    this.latest = this.fleet ? new Ledger() : this.own;
     onDecision(limiter, (outcome, decision) => this.addDecision(outcome, decision as InternalDecision));
   }
 
@@ -32,40 +31,32 @@ class Recorder {
   async addChange(change: Omit<Change, 'at'>): Promise<void> {
     const at = this.limiter.clock();
     this.lastChange = Math.max(at, this.lastChange + 0.01);
-    this.latest.lists.changes.set(JSON.stringify({ at, ...change }), this.lastChange);
+    this.unsent.lists.changes.set(JSON.stringify({ at, ...change }), this.lastChange);
     if (!this.limiter.degraded) await this.send().catch(ignore);
     this.sendLater();
   }
 
-  /** Reads the fleet's history if there is one to be had, and otherwise this process's. */
-  async read<T>(read: (history: History) => Promise<T>): Promise<T & { source: 'fleet' | 'process' }> {
+  /** Reads the history of all processes if Redis answers, and otherwise that of this one. */
+  async read<T>(read: (history: History) => Promise<T>): Promise<[found: T, source: 'fleet' | 'process']> {
     if (this.fleet && !this.limiter.degraded) {
       try {
         await this.send();
-        return { ...(await read(this.fleet)), source: 'fleet' };
+        return [await read(this.fleet), 'fleet'];
       } catch {
         // An outage is when an operator most needs figures, and `source` tells whose they are.
       }
     }
-    this.gather();
-    return { ...(await read(this.own)), source: 'process' };
+    return [await read(this.fleet ? new Ledger().absorb(this.sent).absorb(this.unsent) : this.unsent), 'process'];
   }
 
   private addDecision(outcome: Outcome, decision: InternalDecision): void {
     const now = this.limiter.clock();
-    this.latest.add(outcome, decision.key, now);
-    noteQuotas(decision, now, this.latest.lists.quotas);
+    this.unsent.add(outcome, decision.key, now);
+    noteQuotas(decision, now, this.unsent.lists.quotas);
     this.sendLater();
     if (decision.allowed) return;
-    this.latest.lists.refusals.set(refusalText(this.limiter, decision), now);
+    this.unsent.lists.refusals.set(refusalText(this.limiter, decision), now);
     noteLinks(this.limiter, decision);
-  }
-
-  private gather(): void {
-    if (!this.fleet) return;
-    this.own.absorb(this.latest);
-    this.unsent.absorb(this.latest);
-    this.latest = new Ledger();
   }
 
   private sendLater(): void {
@@ -81,11 +72,12 @@ class Recorder {
 
   /** Counts that fail are not sent again, since they may have arrived. A change can be written twice with no harm. */
   private async send(): Promise<void> {
-    this.gather();
-    const { unsent } = this;
+    const { fleet, unsent } = this;
+    if (!fleet) return;
+    this.sent.absorb(unsent);
     this.unsent = new Ledger();
     try {
-      await this.fleet?.add(unsent);
+      await fleet.add(unsent);
     } catch (error) {
       for (const entry of unsent.lists.changes.top()) this.unsent.lists.changes.set(...entry);
       throw error;

@@ -1,11 +1,10 @@
 import { digest } from '../base';
 import type { Subject } from '../config';
 import type { Inspection, InternalDecision } from '../limiter';
-import { type History, MOST_LISTED } from './ledger';
+import { type History, HOUR_MS, LISTS_KEPT_MS } from './ledger';
 import type { Refusal } from './reports';
+import { MOST_LISTED } from './tally';
 
-const HOUR_MS = 3_600_000;
-export const REFUSALS_KEPT_MS = 24 * HOUR_MS;
 const MOST_SEGMENTS = 8;
 const PLAIN_WORD = /^(?:[a-zA-Z]?[a-z]{1,15}(?:[A-Z._-][a-z]{1,15}){0,2}\d?)?$/;
 
@@ -38,15 +37,15 @@ export function refusalText(limiter: Inspection, decision: InternalDecision): st
 }
 
 export async function recentRefusals(history: History, now: number, most = MOST_LISTED): Promise<Refusal[]> {
-  const entries = (await history.list('refusals', most)).filter(([, at]) => at > now - REFUSALS_KEPT_MS);
+  const entries = (await history.list('refusals', most)).filter(([, at]) => at > now - LISTS_KEPT_MS.refusals);
   return entries.map(([text, at]) => {
     const [key, others, outcome, rule, method, route] = JSON.parse(text);
     return { at, key, others, outcome, rule, method, route };
   });
 }
 
-// A request can have several clients, as a login has a name and an address, and be refused for any of them. A flood
-// soon pushes it off the list, so the link is also noted on the client. It is part of the stored format.
+// A request can have several clients, as a login has a name and an address, and be refused for any of them. A flood soon
+// pushes a refusal off the list, so each client also gets a note of the others. The note is part of the stored format.
 
 const linksOf = (client: string): string => `${client} refused with`;
 
@@ -56,7 +55,7 @@ export function noteLinks({ storage }: Inspection, { details, retryAfterMs }: In
   if (clients.every((client) => client === clients[0])) return;
   const text = JSON.stringify([...new Set(clients)]);
   const mark = Buffer.from(digest(text), 'base64url').readUInt32BE();
-  const keptMs = Math.min(2 * retryAfterMs + HOUR_MS, 2 * REFUSALS_KEPT_MS);
+  const keptMs = Math.min(2 * retryAfterMs + HOUR_MS, 2 * LISTS_KEPT_MS.refusals);
   for (const client of new Set(clients.filter((_, index) => details.result.states[index].used > 0)))
     storage.control.note(linksOf(client), mark, keptMs, () => ({ clients: text }));
 }

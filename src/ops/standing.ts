@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type KeySetting, manualBanRule, type Rule, withLockouts } from '../config';
 import { type HttpSettings, parseAddress } from '../http';
 import type { ClientKey, Inspection, Scope } from '../limiter';
@@ -14,12 +15,6 @@ export function isListed({ settings }: Inspection, list: 'allow' | 'deny', id: s
   const address = addressIn(id);
   return address !== undefined && (settings as HttpSettings)[list]?.has(address) === true;
 }
-
-const isSameKey = (one: KeySetting, other: KeySetting): boolean =>
-  one.length === other.length &&
-  one.every(
-    (part, i) => JSON.stringify(part) === JSON.stringify(other[i]) && (typeof part !== 'function' || part === other[i]),
-  );
 
 /** The ids that a key may be stored under, for each way in which the limiter finds a client. */
 async function idsOf({ policy, clients }: Inspection, key: ClientKey): Promise<Map<KeySetting, string[]>> {
@@ -84,7 +79,7 @@ export async function standingOf(limiter: Inspection, key: ClientKey, scope: Sco
   const used = counts.filter(({ usage }) => usage.used > 0);
   const fits = ({ key: setting }: Rule): boolean =>
     used.length > 0
-      ? used.some(({ rule, usage }) => usage.key === main.id && isSameKey(rule.key, setting))
+      ? used.some(({ rule, usage }) => usage.key === main.id && isDeepStrictEqual(rule.key, setting))
       : (idsByKey.get(setting)?.includes(main.id) ?? true);
   // Each route, and each method that is not listed, has a count of its own: too many to show while they are empty.
   const isNotable = ({ rule, usage }: Reading): boolean =>

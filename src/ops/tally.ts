@@ -1,10 +1,15 @@
 import { detach } from '../base';
-import type { ClientCount } from './reports';
 
 export const TRACKED_CLIENTS = 1000;
+/** How many of a minute's top clients are written or read at once. */
+export const CLIENTS_AT_ONCE = 200;
+export const MOST_LISTED = 1000;
 
-export function highest(counts: ClientCount[], most: number): ClientCount[] {
-  return counts.sort((a, b) => b.count - a.count || (a.key < b.key ? -1 : 1)).slice(0, most);
+export type Scored = [text: string, score: number];
+
+/** Among equals, in alphabetical order. */
+export function highest(entries: Iterable<Scored>, most: number): Scored[] {
+  return [...entries].sort(([textA, a], [textB, b]) => b - a || (textA < textB ? -1 : 1)).slice(0, most);
 }
 
 /**
@@ -25,9 +30,9 @@ export class Tally {
     this.entries.set(detach(key), { count, weight: count });
   }
 
-  top(most: number): ClientCount[] {
-    const counts = Array.from(this.entries, ([key, { count }]) => ({ key, count }));
-    return highest(counts, most);
+  top(): Scored[] {
+    const counts = Array.from(this.entries, ([key, { count }]): Scored => [key, count]);
+    return highest(counts, CLIENTS_AT_ONCE);
   }
 
   /** The others lose as much weight, so that those who have gone quiet give way to newcomers. */
@@ -46,17 +51,15 @@ export class Scores {
   /** Only a score above this can be among the highest. */
   floor = -Infinity;
 
-  constructor(private readonly most: number) {}
-
   set(text: string, score: number): void {
-    if (score <= this.floor || this.entries.set(text, score).size < 2 * this.most) return;
+    if (score <= this.floor || this.entries.set(text, score).size < 2 * MOST_LISTED) return;
     const kept = this.top();
     this.entries = new Map(kept.toReversed());
     this.floor = kept[kept.length - 1][1];
   }
 
   /** Among equals, the newest first. */
-  top(most = this.most): [text: string, score: number][] {
+  top(most = MOST_LISTED): Scored[] {
     return [...this.entries]
       .reverse()
       .sort((a, b) => b[1] - a[1])

@@ -1,30 +1,26 @@
 import { detach } from '../base';
-import type { Rule } from '../config';
 import type { Inspection } from '../limiter';
 import type { StateName } from '../store';
 import type { Usage } from './reports';
 import { readState, rulesByCounter, termsOf, withUnknownLimit } from './terms';
 
-/** What these states hold, but for those that are empty or of no rule. It rejects if the store cannot say. */
+/** The usage in these states, leaving out those that are empty or belong to no rule. It rejects if the store is down. */
 export async function usageIn(limiter: Inspection, names: StateName[]): Promise<Usage[]> {
   const byCounter = rulesByCounter(limiter.policy.knownRules());
   const read = async ({ counter, client }: StateName): Promise<Usage[]> => {
     if (!byCounter.has(counter) && !limiter.policy.rulesFunction) return [];
     const { plan, returned, among } = await termsOf(limiter, client);
-    const sharing: Rule[] = byCounter.get(counter) ?? returned?.filter((rule) => rule.counter === counter) ?? [];
+    const sharing = byCounter.get(counter) ?? returned?.filter((rule) => rule.counter === counter) ?? [];
     if (sharing.length === 0) return [];
-    const { usage, bannedUntil, now, degraded } = await readState(
-      limiter,
-      among(sharing) ?? withUnknownLimit(sharing),
-      client,
-    );
+    const own = among(sharing) ?? withUnknownLimit(sharing);
+    const { usage, bannedUntil, now, degraded } = await readState(limiter, own, client);
     if (degraded) throw limiter.storage.health?.unavailable();
     const { name: rule, used, limit, overage, resetMs } = usage;
-    const resetsAt = resetMs ? now + resetMs : null;
     const banned = bannedUntil > 0;
-    return used > 0 || banned
-      ? [{ key: client, plan: plan ?? null, rule, used, limit, overage, resetsAt, banned }]
-      : [];
+    if (used === 0 && !banned) return [];
+    return [
+      { key: client, plan: plan ?? null, rule, used, limit, overage, resetsAt: resetMs ? now + resetMs : null, banned },
+    ];
   };
   return (await Promise.all(names.map(read))).flat();
 }

@@ -1,5 +1,38 @@
-// What the page and the command both say of a client. It runs in the browser too.
-import type { Cause, ClientReport } from './reports';
+// The words that the dashboard and the command share. This file also runs in the browser, so it imports only types.
+import type { Cause, ClientReport, RuleReport } from './reports';
+
+export const formatNumber = (number: number): string => number.toLocaleString('en');
+export const counted = (count: number, noun: string): string =>
+  `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const capitalized = (text: string): string => text.replace(/^./, (first) => first.toUpperCase());
+export const withoutPackageName = (message: string): string => message.replace(/^express-weir: /, '');
+
+/** Joins the parts that are present. */
+export const joined = (separator: string, ...parts: unknown[]): string => parts.filter(Boolean).join(separator);
+
+const UNITS = [
+  ['day', 86_400],
+  ['hour', 3600],
+  ['minute', 60],
+  ['second', 1],
+] as const;
+
+/** `1 day 12 hours`, where `ms` would say 2 days. A long time leaves out its smallest units. */
+export function span(milliseconds: number): string {
+  const step = milliseconds >= 172_800_000 ? 3600 : milliseconds >= 570_000 ? 60 : 1;
+  let seconds = Math.max(1, step * Math.round(milliseconds / 1000 / step));
+  const parts = UNITS.flatMap(([unit, length]) => {
+    const count = Math.floor(seconds / length);
+    seconds %= length;
+    return count > 0 ? counted(count, unit) : [];
+  });
+  return parts.join(' ');
+}
+
+/** `100 per minute`, `5 at once (shadow)`. */
+export function limitText({ limit, per, shadow }: RuleReport, format = formatNumber): string {
+  return joined(' ', limit === null ? 'computed' : format(limit), per ? `per ${per}` : 'at once', shadow && '(shadow)');
+}
 
 const CAUSES: Record<Cause['kind'], string> = {
   limit: 'Over the limit',
@@ -11,7 +44,7 @@ const CAUSES: Record<Cause['kind'], string> = {
 };
 
 export function causeText({ kind, rule, override }: Cause): string {
-  const overridden = override ? `, which an override sets to ${override.limit.toLocaleString('en')}` : '';
+  const overridden = override ? `, which an override sets to ${formatNumber(override.limit)}` : '';
   return CAUSES[kind] + (rule === null ? '' : ` (${rule}${overridden})`);
 }
 

@@ -1,9 +1,9 @@
 import onFinished from 'on-finished';
 import { ExpressExchange, type Request, type Response } from '../../adapters';
-import { after, show, WeirError, warn, warnOnce } from '../../base';
-import type { Awaitable } from '../../config';
-import { DEFAULT_KEY } from '../../config';
+import { after, show, warn, warnOnce } from '../../base';
+import { type Awaitable, DEFAULT_KEY } from '../../config';
 import { AddressFinder, requestClientFinder } from '../../http';
+import { checkedClock, systemClock } from '../../store';
 import { type FullLimit, fullLimitReader, lowestLimit } from '../full-limit';
 import type { Outcome } from './conduct';
 import { Model, type Outlier } from './model';
@@ -34,17 +34,12 @@ function outcomeOf(req: Request, { statusCode }: Response): Outcome {
 export function learnedLimit(limit: FullLimit<Request>, options: LearnedLimitOptions = {}): LearnedLimit {
   const fullLimitOf = fullLimitReader(limit);
   const settings = readOptions(options);
-  const { key = DEFAULT_KEY, clock = Date.now, enforce, min, logger, onOutlier } = settings;
+  const { key = DEFAULT_KEY, clock = systemClock, enforce, min, logger, onOutlier } = settings;
+  const readClock = checkedClock(clock);
   const warnOfFault = warnOnce(logger);
   const findClient = requestClientFinder(new AddressFinder(settings, warnOfFault), key.includes('x-forwarded-for'));
   const model = new Model(settings.for, settings.maxKeys);
   const watched = new WeakSet<Request>();
-
-  function readClock(): number {
-    const now = clock();
-    if (Number.isFinite(now)) return now as number;
-    throw new WeirError('WEIR_INVALID_RESULT', `the \`clock\` function returned ${show(now)}: return epoch ms.`);
-  }
 
   async function review(client: string, path: string, outcome: Outcome): Promise<void> {
     const now = readClock();

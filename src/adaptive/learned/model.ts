@@ -1,5 +1,4 @@
-import { LRUCache } from 'lru-cache';
-import { detach } from '../../base';
+import { type BoundedMap, boundedMap, detach } from '../../base';
 import { Conduct, type Outcome } from './conduct';
 import { type Finding, judge } from './judge';
 import { type Norm, normOf, stepTowards } from './norm';
@@ -12,18 +11,17 @@ export interface Outlier extends Finding {
   readonly until: number;
 }
 
-const HOUR_MS = 3_600_000;
-const CONDUCT_MS = 6 * HOUR_MS;
-const LESSON_MS = HOUR_MS;
+const LEARN_EVERY_MS = 3_600_000;
+const CONDUCT_MS = 6 * LEARN_EVERY_MS;
 const FEWEST_VOTES = 50;
 const LOOSER: Norm = { rate: Infinity, paths: Infinity, errors: 1 };
 
 /** Learns the norm from the clients of each hour, and holds verdicts on those who are far from it. */
 export class Model {
   private norm: Norm | undefined;
-  private readonly clients: LRUCache<string, Conduct>;
+  private readonly clients: BoundedMap<string, Conduct>;
   /** Apart from `clients`, so that a crowd of new keys cannot push a verdict out. */
-  private readonly verdicts: LRUCache<string, Outlier>;
+  private readonly verdicts: BoundedMap<string, Outlier>;
   private lessonStart: number | undefined;
   private readonly active = new Map<string, Conduct>();
   private votes: Conduct[] = [];
@@ -33,10 +31,8 @@ export class Model {
     private readonly verdictMs: number,
     private readonly maxKeys: number,
   ) {
-    // By size, since with `max` it would allocate all its room at once.
-    const bounds = { maxSize: maxKeys, sizeCalculation: () => 1 };
-    this.clients = new LRUCache<string, Conduct>(bounds);
-    this.verdicts = new LRUCache<string, Outlier>(bounds);
+    this.clients = boundedMap(maxKeys);
+    this.verdicts = boundedMap(maxKeys);
   }
 
   isOutlier(key: string, now: number): boolean {
@@ -50,7 +46,7 @@ export class Model {
   /** Returns the verdict, if this request brings one about or renews it. */
   observe(id: string, now: number, path: string, outcome: Outcome): Outlier | undefined {
     this.lessonStart ??= now;
-    if (now - this.lessonStart >= LESSON_MS) this.learn(now);
+    if (now - this.lessonStart >= LEARN_EVERY_MS) this.learn(now);
     const key = detach(id);
     let conduct = this.clients.get(key);
     if (!conduct || now - conduct.since >= CONDUCT_MS) {

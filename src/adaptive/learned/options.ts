@@ -1,7 +1,6 @@
 import * as v from 'valibot';
 import type { RateLimiterOptions } from '../../adapters';
-import type { Count, Duration } from '../../config';
-import { is, optionsObject, validate } from '../../config';
+import { type Count, type Duration, is, optionsObject, validate } from '../../config';
 import { type HttpSettings, readHttpOptions } from '../../http';
 import type { Outlier } from './model';
 

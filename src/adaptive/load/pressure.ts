@@ -3,22 +3,22 @@ export const PRIORITIES = ['low', 'normal', 'critical'] as const;
 /** Under overload `'low'` is refused first, then `'normal'`. `'critical'` never is. */
 export type Priority = (typeof PRIORITIES)[number];
 
-// In multiples of the target delay.
+// Strain is the time that the loop has spent late. These are in multiples of the target delay.
 const MOST_STRAIN_FROM_ONE_STALL = 4;
 const OVERLOAD_STRAIN = 8;
 const SEVERE_STRAIN = 10;
 const MOST_STRAIN = 16;
 
-/** Time on time undoes twice as much time late, so strain grows only in a loop that is late two thirds of the time. */
+/** 1 ms on time cancels 2 ms of strain, so strain grows only while the loop is late over two thirds of the time. */
 const RELIEF = 2;
+/** Pressure stays at 1 for `HOLD_MS` after an overload, and then falls to 0 over `EASE_MS`. */
 const HOLD_MS = 1000;
 const EASE_MS = 3000;
-/** The milliseconds of easing that each late one takes back. */
+/** While the pressure falls, each millisecond spent late makes it last this many longer. */
 const PUSH_BACK = 5;
 
 /** Turns readings of delay into a pressure that rises at once under sustained overload, and falls slowly. */
 export class Pressure {
-  /** Milliseconds spent late, less relief. */
   private strainMs = 0;
   /** How much longer the pressure will last, if the loop stays on time. */
   private remainingMs = 0;

@@ -1,7 +1,6 @@
 import * as v from 'valibot';
 import { after } from '../../base';
-import type { Awaitable, Count } from '../../config';
-import { is, optionsObject, validate } from '../../config';
+import { type Awaitable, type Count, is, optionsObject, validate } from '../../config';
 import { type FullLimit, fullLimitReader, lowestLimit } from '../full-limit';
 import { watchLoop } from './loop-watch';
 import { type TargetDelayOption, targetDelay } from './target-delay';

@@ -1,6 +1,5 @@
 import * as v from 'valibot';
-import type { Duration } from '../../config';
-import { is } from '../../config';
+import { type Duration, is } from '../../config';
 
 export interface TargetDelayOption {
   /** The event-loop delay that counts as late: **seconds** as a number, or text, from 20 ms to 1 s. Default: `'50ms'`. */

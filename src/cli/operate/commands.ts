@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import type { Command } from 'commander';
+import type { Command, Option } from 'commander';
 import { is, validateArgument } from '../../config';
 import type { Inspection, Scope } from '../../limiter';
 import {
@@ -13,9 +13,9 @@ import {
   topClients,
 } from '../../ops';
 import type { SharedHistory } from '../../store';
-import { readAs } from '../arguments';
+import { valueOption } from '../arguments';
 import { CliError, EXIT, type GlobalOptions, note, print } from '../output';
-import { noAnswer, withFleet, withOperator } from './fleet';
+import { withFleet, withOperator } from './fleet';
 import { usageAsCsv, usageAsJson } from './usage-formats';
 import { bansView, changesView, clientView, listView, type TopReport, topView } from './views';
 
@@ -33,17 +33,13 @@ function list(_options: object, command: Command): Promise<void> {
   });
 }
 
-async function topOf(limiter: Inspection, most: number): Promise<TopReport> {
-  const usage = await highestUsage(limiter, most);
-  return { limiter: limiter.name, usage, ...(await topClients(historyOf(limiter), limiter.clock(), most)) };
-}
-
-function top(name: string | undefined, options: { count: string }, command: Command): Promise<void> {
-  const most = validateArgument(is.between(1, 10_000), options.count, '--count');
+function top(name: string | undefined, { count }: { count: number }, command: Command): Promise<void> {
   return withFleet(command, async (fleet) => {
     const reports: TopReport[] = [];
-    const limiters = name === undefined ? await fleet.all() : [await fleet.find(name)];
-    for (const limiter of limiters) reports.push(await topOf(limiter, most));
+    for (const limiter of name === undefined ? await fleet.all() : [await fleet.find(name)]) {
+      const usage = await highestUsage(limiter, count);
+      reports.push({ limiter: limiter.name, usage, ...(await topClients(historyOf(limiter), limiter.clock(), count)) });
+    }
     print(command, reports, () =>
       reports.length > 0 ? reports.flatMap(topView).slice(1) : [`No limiters. ${fleet.hint}`],
     );
@@ -53,7 +49,7 @@ function top(name: string | undefined, options: { count: string }, command: Comm
 function inspect(_name: string, key: string, scope: Scope, command: Command): Promise<void> {
   return withOperator(command, async (operator) => {
     const client = await operator.inspect(key, scope);
-    if (client.degraded) throw noAnswer();
+    if (client.degraded) throw new CliError('Redis did not answer.', EXIT.unavailable);
     print(command, client, () => clientView(client, operator.limiter.policy.book.plans.size > 0));
   });
 }
@@ -92,6 +88,10 @@ function change(command: Command, action: Action, order: Order): Promise<void> {
   });
 }
 
+function changeClient(_name: string, key: string, order: Order, command: Command): Promise<void> {
+  return change(command, command.name() as Action, { ...order, key });
+}
+
 function ban(_name: string, key: string, bare: number | undefined, order: Order, command: Command): Promise<void> {
   if (bare !== undefined && order.for !== undefined) throw new CliError('give the duration once.', EXIT.usage);
   return change(command, 'ban', { ...order, key, for: bare ?? order.for ?? DEFAULT_BAN_MS });
@@ -99,7 +99,8 @@ function ban(_name: string, key: string, bare: number | undefined, order: Order,
 
 /** The commands that look at and change running limiters, through Redis. */
 export function addOperateCommands(program: Command): void {
-  const duration = readAs(is.duration, '--for');
+  const forOption = (byDefault: string): Option =>
+    valueOption('--for <duration>', is.duration, `how long: seconds, or text such as 15m (default: ${byDefault})`);
   const onLimiter = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<limiter>', LIMITER_HELP);
   const changing = (name: string, description: string): Command =>
@@ -118,7 +119,7 @@ export function addOperateCommands(program: Command): void {
     .command('top')
     .description('show the clients that have used most, and those refused most')
     .argument('[limiter]', `${LIMITER_HELP} (default: all)`)
-    .option('-n, --count <count>', 'how many clients to show', '10')
+    .addOption(valueOption('-n, --count <count>', is.between(1, 10_000), 'how many clients to show').default(10))
     .action(top);
   onLimiter('inspect', 'show what a client has left and what refuses it, and spend nothing')
     .argument('<key>', KEY_HELP)
@@ -130,18 +131,14 @@ export function addOperateCommands(program: Command): void {
     .action(usage);
   onLimiter('bans', 'show the bans and lockouts in force').action(bans);
   onLimiter('changes', 'show who changed what, from the dashboard or this command').action(changes);
-  onClient('reset', "clear a client's usage, bans and lockouts").action((_name, key, order, command) =>
-    change(command, 'reset', { ...order, key }),
-  );
+  onClient('reset', "clear a client's usage, bans and lockouts").action(changeClient);
   onClient('ban', 'refuse a client for a time')
-    .argument('[duration]', 'the same as --for', duration)
-    .option('--for <duration>', 'how long: seconds, or text such as 15m (default: 1h)', duration)
+    .argument('[duration]', 'the same as --for', (text) => validateArgument(is.duration, text, '--for'))
+    .addOption(forOption('1h'))
     .action(ban);
-  onClient('unban', "lift a ban or lockout, and forget the client's earlier offences").action(
-    (_name, key, order, command) => change(command, 'unban', { ...order, key }),
-  );
+  onClient('unban', "lift a ban or lockout, and forget the client's earlier offences").action(changeClient);
   onOverride('set', 'change a limit in every process, keeping usage so far', 'override')
-    .requiredOption('--limit <limit>', 'the limit to use instead', readAs(is.count, '--limit'))
-    .option('--for <duration>', 'how long: seconds, or text such as 15m (default: until it is unset)', duration);
+    .addOption(valueOption('--limit <limit>', is.count, 'the limit to use instead').makeOptionMandatory())
+    .addOption(forOption('until it is unset'));
   onOverride('unset', 'remove the override that was set with the same --key and --rule', 'clear-override');
 }

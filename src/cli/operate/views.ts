@@ -2,8 +2,11 @@ import type { Ban } from '../../limiter';
 import {
   type Change,
   type ClientReport,
+  capitalized,
   causeText,
+  joined,
   type LimiterReport,
+  limitText,
   type RuleReport,
   type RuleUsage,
   span,
@@ -12,7 +15,7 @@ import {
   type Usage,
 } from '../../ops';
 import type { Override } from '../../store';
-import { type Cell, formatNumber, table } from '../output';
+import { type Cell, table } from '../output';
 
 export interface TopReport extends TopClients {
   limiter: string;
@@ -25,9 +28,8 @@ function ending(at: number, now = Date.now()): string {
   return `in ${span(at - now)}, at ${clockTime(at)}`;
 }
 
-function ruleCells({ name, limit, per, algorithm, key, shadow, plans, methods }: RuleReport): Cell[] {
-  const amount = `${limit === null ? 'computed' : formatNumber(limit)} ${per === null ? 'at once' : `per ${per}`}`;
-  return [name, shadow ? `${amount} (shadow)` : amount, algorithm, key, [...plans, ...methods].join(', ') || 'all'];
+function ruleCells(rule: RuleReport): Cell[] {
+  return [rule.name, limitText(rule), rule.algorithm, rule.key, [...rule.plans, ...rule.methods].join(', ') || 'all'];
 }
 
 function overrideCells({ rule, client, limit, until }: Override): Cell[] {
@@ -49,13 +51,7 @@ export function listView(limiters: LimiterReport[]): string[] {
 }
 
 export function topView({ limiter, usage, mostRefused }: TopReport): string[] {
-  const used = usage.map(({ key, rule, used, limit, banned }) => [
-    key,
-    rule,
-    used,
-    limit ?? '?',
-    banned ? 'banned' : '',
-  ]);
+  const used = usage.map((row) => [row.key, row.rule, row.used, row.limit ?? '?', row.banned ? 'banned' : '']);
   const refused = mostRefused.map(({ key, count }) => [key, count]);
   return [
     ...(used.length === 0 ? ['', `${limiter}: no client has used anything.`] : []),
@@ -66,49 +62,37 @@ export function topView({ limiter, usage, mostRefused }: TopReport): string[] {
 
 function usageCells(rule: RuleUsage, { key, now }: ClientReport): Cell[] {
   const { name, method, limit, used, remaining, resetMs, isSpent, shadow, soft, override } = rule;
-  const marks = [
-    isSpent && (shadow ? 'would refuse' : 'refuses'),
-    shadow && 'shadow',
-    soft && 'soft',
-    override && 'override',
-  ];
-  const label = [name, method, rule.key !== key && `as ${rule.key}`].filter(Boolean).join(' ');
+  const refuses = isSpent && (shadow ? 'would refuse' : 'refuses');
+  const marks = joined(', ', refuses, shadow && 'shadow', soft && 'soft', override && 'override');
+  const label = joined(' ', name, method, rule.key !== key && `as ${rule.key}`);
   const whole = resetMs === null ? 'unknown' : resetMs > 0 ? ending(now + resetMs, now) : 'now';
-  return [label, limit ?? 'unknown', used, remaining ?? 'unknown', whole, marks.filter(Boolean).join(', ')];
+  return [label, limit ?? 'unknown', used, remaining ?? 'unknown', whole, marks];
 }
 
 export function clientView(client: ClientReport, hasPlans: boolean): string[] {
   const { key, now, plan, problem, similar, rules, causes, linkedCauses, refusals } = client;
   const standing = standingText(client).toLowerCase();
   const hint = similar.length > 0 ? [`Did you mean ${similar.join(' or ')}?`] : [];
-  if (problem) return [problem.replace(/^t/, 'T'), ...hint];
+  if (problem) return [capitalized(problem), ...hint];
   const causeRows = [...causes, ...linkedCauses].map((cause) => [
     cause.key,
     causeText(cause),
     cause.until === null ? 'waiting will not help' : ending(cause.until, now),
   ]);
+  const ruleRows = rules.map((rule) => usageCells(rule, client));
   const refusalRows = refusals.map(({ at, rule, method, route }) => [clockTime(at), rule, method ?? '', route ?? '']);
   return [
     /^(no|limits) /.test(standing) ? `${key}: ${standing}.` : `${key} is ${standing}.`,
     ...hint,
     ...(hasPlans ? [`Plan: ${plan ?? 'unknown. To see the limits of one, add --plan.'}`] : []),
     ...section('Causes', ['CLIENT', 'CAUSE', 'ENDS'], causeRows),
-    ...section(
-      'Rules',
-      ['RULE', 'LIMIT', 'USED', 'LEFT', 'FULL AGAIN', ''],
-      rules.map((rule) => usageCells(rule, client)),
-    ),
+    ...section('Rules', ['RULE', 'LIMIT', 'USED', 'LEFT', 'FULL AGAIN', ''], ruleRows),
     ...section('Recent refusals', ['TIME', 'RULE', 'METHOD', 'ROUTE'], refusalRows),
   ];
 }
 
 export function bansView(bans: Ban[]): string[] {
-  const rows = bans.map(({ key, rule, manual, until }) => [
-    key,
-    rule ?? '(all)',
-    manual ? 'manual' : 'earned',
-    ending(until),
-  ]);
+  const rows = bans.map((ban) => [ban.key, ban.rule ?? '(all)', ban.manual ? 'manual' : 'earned', ending(ban.until)]);
   return rows.length > 0 ? table(['CLIENT', 'RULE', 'KIND', 'ENDS'], rows) : ['Nobody is banned.'];
 }
 

@@ -1,9 +1,9 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { type AlgorithmName, algorithms } from '../../algorithms';
-import { plural } from '../../base';
 import { is } from '../../config';
 import { readHttpOptions } from '../../http';
-import { readAs } from '../arguments';
+import { counted } from '../../ops';
+import { valueOption } from '../arguments';
 import { CliError, EXIT, note, print } from '../output';
 import { FORMATS } from './formats';
 import { LogFormat, type ReadingOptions } from './log-format';
@@ -43,7 +43,38 @@ const fieldName = is.reading(
   'use the name of a field, with dots for nested ones, such as req.ip',
 );
 
-function judge(traffic: Traffic, options: ReplayOptions, progress: Progress): Pick<Report, 'given' | 'suggested'> {
+const OPTIONS = [
+  valueOption('--limit <n>', is.count, 'requests allowed to each address in a window'),
+  valueOption('--window <duration>', is.duration, 'seconds, or text such as 10s or 15m').default(60_000, '1m'),
+  valueOption('--algorithm <name>', is.oneOf(ALGORITHM_NAMES), `one of ${ALGORITHM_NAMES.join(', ')} (default: all)`),
+  valueOption('--suggest [share]', share, 'find the lowest limit that leaves this share of clients untouched').preset(
+    '99%',
+  ),
+  valueOption(
+    '--top <n>',
+    is.between(0, 1000),
+    `how many of the most affected clients to list (default: ${DEFAULT_TOP}; in JSON, none)`,
+  ),
+  valueOption(
+    '--ipv6-subnet <bits>',
+    is.between(1, 128),
+    'the IPv6 prefix length that counts as one client (default: 56)',
+  ),
+  valueOption(
+    '--format <name>',
+    is.oneOf(FORMAT_NAMES),
+    `read only lines in this format: ${FORMAT_NAMES.join(', ')} (default: all)`,
+  ),
+  valueOption('--client-field <name>', fieldName, 'the JSON or W3C field with the client, such as req.ip'),
+  valueOption('--time-field <name>', fieldName, 'the JSON or W3C field with the time'),
+  valueOption(
+    '--trust-proxy <n>',
+    is.between(0, 32),
+    'the client is this many addresses from the end of X-Forwarded-For (default: the first address)',
+  ),
+];
+
+function tryLimits(traffic: Traffic, options: ReplayOptions, progress: Progress): Pick<Report, 'given' | 'suggested'> {
   const { limit, window, algorithm, suggest, top = DEFAULT_TOP } = options;
   const trials = (algorithm ? [algorithm] : ALGORITHM_NAMES).map((name) => new Trial(name, window));
   const pass = (activity: string): Iterable<Timeline> =>
@@ -66,17 +97,10 @@ async function replay(logs: string[], options: ReplayOptions, command: Command):
   const progress = new Progress(process.stderr);
   try {
     const skipped = await readLogs(logs.length > 0 ? logs : [STANDARD_INPUT], format, traffic, progress);
-    const tallies = judge(traffic, options, progress);
-    const formats = format.formatsRead();
-    const report = {
-      requests: traffic.requests,
-      skipped: skipped.count,
-      formats,
-      windowMs: options.window,
-      ...tallies,
-    };
+    const totals = { requests: traffic.requests, skipped: skipped.count, formats: format.formatsRead() };
+    const report = { ...totals, windowMs: options.window, ...tryLimits(traffic, options, progress) };
     progress.clear();
-    if (skipped.first) note(`skipped ${plural(skipped.count, 'unreadable line')}. The first is ${skipped.first}`);
+    if (skipped.first) note(`skipped ${counted(skipped.count, 'unreadable line')}. The first is ${skipped.first}`);
     for (const warning of format.warnings()) note(warning);
     print(command, reportData(report, options.top !== undefined), () => reportLines(report));
   } finally {
@@ -86,52 +110,11 @@ async function replay(logs: string[], options: ReplayOptions, command: Command):
 }
 
 export function addReplayCommand(program: Command): void {
-  program
+  const command = program
     .command('replay')
     .summary('show whom a limit would have refused, from an access log')
     .description('Show whom a limit would have refused, from an access log. It never touches Redis.')
     .argument('[log...]', 'access logs, plain or gzipped; - or none for standard input')
-    .option('--limit <n>', 'requests allowed to each address in a window', readAs(is.count, '--limit'))
-    .addOption(
-      new Option('--window <duration>', 'seconds, or text such as 10s or 15m')
-        .argParser(readAs(is.duration, '--window'))
-        .default(60_000, '1m'),
-    )
-    .option(
-      '--algorithm <name>',
-      `one of ${ALGORITHM_NAMES.join(', ')} (default: all)`,
-      readAs(is.oneOf(ALGORITHM_NAMES), '--algorithm'),
-    )
-    .addOption(
-      new Option('--suggest [share]', 'find the lowest limit that leaves this share of clients untouched')
-        .argParser(readAs(share, '--suggest'))
-        .preset('99%'),
-    )
-    .option(
-      '--top <n>',
-      `how many of the most affected clients to list (default: ${DEFAULT_TOP}; in JSON, none)`,
-      readAs(is.between(0, 1000), '--top'),
-    )
-    .option(
-      '--ipv6-subnet <bits>',
-      'the IPv6 prefix length that counts as one client (default: 56)',
-      readAs(is.between(1, 128), '--ipv6-subnet'),
-    )
-    .option(
-      '--format <name>',
-      `read only lines in this format: ${FORMAT_NAMES.join(', ')} (default: all)`,
-      readAs(is.oneOf(FORMAT_NAMES), '--format'),
-    )
-    .option(
-      '--client-field <name>',
-      'the JSON or W3C field with the client, such as req.ip',
-      readAs(fieldName, '--client-field'),
-    )
-    .option('--time-field <name>', 'the JSON or W3C field with the time', readAs(fieldName, '--time-field'))
-    .option(
-      '--trust-proxy <n>',
-      'the client is this many addresses from the end of X-Forwarded-For (default: the first address)',
-      readAs(is.between(0, 32), '--trust-proxy'),
-    )
     .action(replay);
+  for (const option of OPTIONS) command.addOption(option);
 }

@@ -118,12 +118,8 @@ export class LogFormat {
   }
 
   private count({ name, title }: Format, { clientField, timeField }: Entry, isForwarded: boolean): void {
-    let read = this.counts.get(name);
-    if (!read) {
-      read = { name, title, requests: 0, forwarded: 0, clientField, timeField };
-      this.counts.set(name, read);
-    }
-    read.requests++;
+    const read = this.counts.get(name) ?? { name, title, requests: 0, forwarded: 0, clientField, timeField };
+    if (read.requests++ === 0) this.counts.set(name, read);
     if (isForwarded) read.forwarded++;
     if (this.formatsInFile.add(name).size > 1) this.mixedFormats = this.formatsInFile;
   }

@@ -1,4 +1,4 @@
-import { formatNumber } from '../output';
+import { formatNumber } from '../../ops';
 
 const REDRAW_MS = 100;
 const CLEAR_LINE = '\r\x1b[K';

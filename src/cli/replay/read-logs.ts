@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
-import { CliError, formatNumber, reasonFor } from '../output';
+import { formatNumber } from '../../ops';
+import { CliError, reasonFor } from '../output';
 import { NOT_A_REQUEST } from './formats';
 import { EXPECTED } from './line-matcher';
 import { linesOf } from './lines';

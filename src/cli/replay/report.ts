@@ -1,5 +1,6 @@
 import { perDuration } from '../../base';
-import { formatNumber, table } from '../output';
+import { counted, joined } from '../../ops';
+import { table } from '../output';
 import type { FormatRead } from './log-format';
 import { WHOLE_SHARE } from './suggest';
 import type { Tally } from './tally';
@@ -33,10 +34,6 @@ export function reportData({ requests, skipped, formats, given, suggested }: Rep
   };
 }
 
-function counted(count: number, noun: string): string {
-  return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 function percent(part: number, whole: number): string {
   const share = (100 * part) / whole;
   return (part > 0 && share < 0.1 ? '<0.1%' : `${share.toFixed(1)}%`).padStart(6);
@@ -63,13 +60,14 @@ function tallyLines({ clients, results, mostAffected }: Tally, requests: number)
 }
 
 function formatLine({ title, requests, clientField, timeField, forwarded }: FormatRead, total: number): string {
-  const facts = [
+  const facts = joined(
+    ', ',
     requests < total && counted(requests, 'request'),
     clientField && `client from ${clientField}`,
     timeField && `time from ${timeField}`,
     forwarded > 0 && `X-Forwarded-For used for ${counted(forwarded, 'request')}`,
-  ].filter(Boolean);
-  return `Format: ${title}${facts.length > 0 ? `; ${facts.join(', ')}` : ''}.`;
+  );
+  return `Format: ${joined('; ', title, facts)}.`;
 }
 
 export function reportLines({ requests, skipped, formats, windowMs, given, suggested }: Report): string[] {

@@ -1,5 +1,4 @@
-import type { AlgorithmName } from '../../algorithms';
-import { runStep } from '../../algorithms';
+import { type AlgorithmName, runStep } from '../../algorithms';
 import { checkOf, DEFAULT_KEY, type Rule, resolveRules } from '../../config';
 import { emptyState } from '../../store';
 import type { Timeline } from './traffic';

@@ -4,14 +4,12 @@ import { type AddressInfo, isIPv6 } from 'node:net';
 import type { Command } from 'commander';
 import { is } from '../../config';
 import { readHttpOptions } from '../../http';
-import { readAs } from '../arguments';
+import { valueOption } from '../arguments';
 import { CliError, type GlobalOptions, note, print, reasonFor } from '../output';
 import { loadConfig } from './config';
 import type { Options } from './config-schema';
 import { Gateway } from './gateway';
 import { createGatewayServer, drain } from './server';
-
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM'];
 
 interface ServeOptions {
   config: string;
@@ -41,14 +39,10 @@ async function listen(server: Server, { host, port }: ServeOptions): Promise<Add
 }
 
 /** Only the first signal is caught, so a second ends the process at once. */
-function stopSignal(): Promise<void> {
-  return new Promise((resolve) => {
-    const stop = (): void => {
-      for (const signal of STOP_SIGNALS) process.off(signal, stop);
-      resolve();
-    };
-    for (const signal of STOP_SIGNALS) process.on(signal, stop);
-  });
+async function stopSignal(): Promise<void> {
+  const listening = new AbortController();
+  await Promise.any(['SIGINT', 'SIGTERM'].map((name) => once(process, name, { signal: listening.signal })));
+  listening.abort();
 }
 
 async function serve(options: ServeOptions, command: Command): Promise<void> {
@@ -76,7 +70,9 @@ export function addServeCommand(program: Command): void {
       'Run the limiter as a service that nginx, Caddy, Traefik, Envoy or ingress-nginx asks about each request.',
     )
     .requiredOption('--config <file>', "the middleware's options as JSON, with limits by path in `routes` or `paths`")
-    .option('--port <n>', 'the port to listen on; 0 for any free one', readAs(is.between(0, 65_535), '--port'), 7429)
-    .option('--host <host>', 'the address to listen on', readAs(is.label, '--host'), '127.0.0.1')
+    .addOption(
+      valueOption('--port <n>', is.between(0, 65_535), 'the port to listen on; 0 for any free one').default(7429),
+    )
+    .addOption(valueOption('--host <host>', is.label, 'the address to listen on').default('127.0.0.1'))
     .action(serve);
 }

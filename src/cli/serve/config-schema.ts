@@ -45,40 +45,34 @@ const REASONS_AGAINST = new Map([
   ]),
 ]);
 
-function unusable(path: string, option: string): Error {
-  return conflict(`\`${path}${option}\` cannot work in a gateway: ${REASONS_AGAINST.get(option)}. Remove it.`);
+function refuseUnusable(options: object, path = ''): void {
+  for (const [option, value] of Object.entries(options)) {
+    const reason = value !== undefined && REASONS_AGAINST.get(option);
+    if (reason) throw conflict(`\`${path}${option}\` cannot work in a gateway: ${reason}. Remove it.`);
+  }
 }
 
-function checkNames(input: unknown, known: string[]): Options {
-  const options = validate(plainObject, input);
-  const refused = Object.keys(options).find((option) => REASONS_AGAINST.has(option));
-  if (refused) throw unusable('', refused);
-  validate(optionsObject(Object.fromEntries(known.map((option) => [option, v.optional(v.unknown())]))), options);
-  return options;
-}
-
-function checkValues(options: Options): void {
+/** Checks options as the middleware would, and then refuses what a gateway cannot do. `known` lists those allowed. */
+function check(input: unknown, known: string[]): Options {
+  const given = validate(plainObject, input);
+  refuseUnusable(given);
+  validate(optionsObject(Object.fromEntries(known.map((option) => [option, v.optional(v.unknown())]))), given);
+  const { paths: _, ...options } = given;
   const { rules, methods, routes, message } = readHttpOptions(options);
   const lists = [
     { path: 'rules', list: rules },
     ...Object.entries(methods ?? {}).map(([method, list]) => ({ path: `methods.${method}`, list })),
     ...Object.entries(routes ?? {}).map(([route, list]) => ({ path: `routes[${show(route)}]`, list })),
   ];
-  for (const { path, list } of lists) {
-    for (const [index, rule] of (Array.isArray(list) ? list : []).entries()) {
-      const [refused] =
-        Object.entries(rule).find(([option, value]) => value !== undefined && REASONS_AGAINST.has(option)) ?? [];
-      if (refused) throw unusable(`${path}[${index}].`, refused);
-    }
-  }
+  for (const { path, list } of lists)
+    if (Array.isArray(list)) for (const [index, rule] of list.entries()) refuseUnusable(rule, `${path}[${index}].`);
   if (Buffer.byteLength(JSON.stringify(message ?? '')) > LONGEST_MESSAGE)
     throw conflict(`\`message\` is over ${LONGEST_MESSAGE} bytes, more than a proxy will pass on. Shorten it.`);
+  return given;
 }
 
-export function readTopLevel(input: unknown): { options: Options; paths: unknown } {
-  const { paths, ...options } = checkNames(input, [...OWN_OPTIONS, ...INHERITED_OPTIONS, ...GATEWAY_OPTIONS]);
-  checkValues(options);
-  return { options, paths };
+export function readTopLevel(input: unknown): Options {
+  return check(input, [...OWN_OPTIONS, ...INHERITED_OPTIONS, ...GATEWAY_OPTIONS]);
 }
 
 /** Like an entry of `methods`, a path may be `[limit, window]` or a list of rules. */
@@ -94,7 +88,5 @@ export function readPathOptions(input: unknown): Options {
     throw conflict('use an object of options, [limit, window], a list of rules, or false for no limit.');
   const misplaced = GATEWAY_OPTIONS.find((option) => option in given);
   if (misplaced) throw conflict(`\`${misplaced}\` holds for all paths. Move it to the top level.`);
-  const options = checkNames(given, [...OWN_OPTIONS, ...INHERITED_OPTIONS]);
-  checkValues(options);
-  return options;
+  return check(given, [...OWN_OPTIONS, ...INHERITED_OPTIONS]);
 }

@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { show, WeirError } from '../../base';
 import { boundedId, conflict, Policy, parseRoute, plainObject, type RoutePattern, validate } from '../../config';
 import { readHttpOptions } from '../../http';
+import { withoutPackageName } from '../../ops';
 import { systemClock } from '../../store';
 import { CliError, EXIT, reasonFor } from '../output';
 import { type Options, OWN_OPTIONS, readPathOptions, readTopLevel } from './config-schema';
@@ -11,7 +12,7 @@ import { readPath } from './paths';
 
 const DEFAULT_NAME = 'gateway';
 const MOST_PATHS = 256;
-/** A limiter with only this limits no method, and still answers `deny`. */
+/** The options of a limiter that limits nothing, and still applies `deny`. */
 const NO_LIMIT = { methods: { GET: false } };
 
 /** The top level, or an entry of `paths`. */
@@ -37,7 +38,7 @@ function within<T>(place: string, read: () => T): T {
     return read();
   } catch (error) {
     if (!(error instanceof WeirError || error instanceof JsonTextError || error instanceof CliError)) throw error;
-    throw new CliError(`${place}: ${error.message.replace(/^express-weir: /, '')}`, EXIT.usage);
+    throw new CliError(`${place}: ${withoutPackageName(error.message)}`, EXIT.usage);
   }
 }
 
@@ -94,7 +95,7 @@ function pathSection(prefix: string[], entry: unknown, top: Options): Section {
 
 /** The sections of a configuration. `defaults` stand where it is silent, and `overrides` whatever it says. */
 export function parseConfig(text: string, defaults: Options = {}, overrides: Options = {}): Section[] {
-  const { options, paths } = readTopLevel(parseJson(text));
+  const { paths, ...options } = readTopLevel(parseJson(text));
   const entries = Object.entries(validate(pathsSchema, paths, 'paths'));
   const top: Options = { name: DEFAULT_NAME, trustProxy: 1, ...defaults, ...options, ...overrides };
   const sections = [sectionOf([], entries.length > 0 && !hasLimits(top) ? { ...top, ...NO_LIMIT } : top)];

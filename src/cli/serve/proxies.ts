@@ -19,7 +19,7 @@ export interface Endpoint {
 /** Envoy puts the client's path after its `path_prefix`. */
 const ENVOY_PREFIX = '/check';
 
-/** The last, since a proxy that adds to a header puts its own value after the client's. */
+/** A header's last value, since a proxy that adds to a header puts its own value after the client's. */
 function header(check: IncomingMessage, name: string): string | undefined {
   return check.headersDistinct[name]?.at(-1) || undefined;
 }

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
-import { sendBody, sendRefusal } from '../../adapters';
+import { createServer, type Server, type ServerResponse } from 'node:http';
+import { sendBody, sendRefusal, writeHead } from '../../adapters';
 import { type Logger, warn } from '../../base';
 import { failure, jsonBody, type Refusal } from '../../http';
-import { sendRefusalAs403 } from './auth-request';
 import type { Gateway } from './gateway';
 import { ENDPOINT_PATHS, endpointAt } from './proxies';
 
@@ -13,6 +12,20 @@ const MOST_HEADER_BYTES = 64 * 1024;
 const KEEP_ALIVE_MS = 125_000;
 const SHUTDOWN_GRACE_MS = 5000;
 const IDLE_SWEEP_MS = 50;
+
+/**
+ * Refuses as nginx's `auth_request` needs. That takes only 401 and 403 for a refusal and drops the body, so the real
+ * status and the body go in headers, from which nginx can put the refusal together again.
+ */
+async function sendRefusalAs403(res: ServerResponse, refusal: Refusal): Promise<void> {
+  writeHead(res, { headers: [], exposed: [], refusal: { ...refusal, status: 403 } });
+  const { type, text } = await refusal.body();
+  res.setHeader('Content-Type', type);
+  res.setHeader('Weir-Status', refusal.status);
+  // Node writes a byte for each character of a header, and a header has one line.
+  res.setHeader('Weir-Body', Buffer.from(text.replace(/\p{Cc}/gu, ' ')).toString('latin1'));
+  res.end();
+}
 
 export function createGatewayServer(gateway: Gateway, logger: Logger): Server {
   const failureOf = ({ status, message }: Error & { status?: number }): Refusal => {

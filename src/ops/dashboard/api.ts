@@ -6,6 +6,7 @@ import type { ClientKey, Inspection } from '../../limiter';
 import { NotFound, nameMeant, Operator } from '../operator';
 import type { Order } from '../preview';
 import type { Action } from '../reports';
+import { withoutPackageName } from '../wording';
 import { accessOf, fail, jsonOnly, sameOriginOnly, writersOnly } from './guards';
 import { RANGES, type Range, Status } from './status';
 
@@ -46,7 +47,7 @@ function answering(work: (req: Request) => Promise<unknown>): RequestHandler {
 const explainFailure: ErrorRequestHandler = (error, _req, res, next) => {
   if (error instanceof WeirError) {
     const status = error instanceof NotFound ? 404 : error.code === 'WEIR_STORE_UNAVAILABLE' ? 503 : 400;
-    return fail(res, status, error.message.replace(/^express-weir: /, ''));
+    return fail(res, status, withoutPackageName(error.message));
   }
   // The body parser marks the errors that are the sender's.
   if (error?.expose === true) return fail(res, error.status, `the body cannot be read: ${error.message}`);
@@ -86,13 +87,9 @@ export function apiRouter(limiters: Inspection[]): Router {
   for (const action of Object.keys(ORDERS) as Action[]) {
     const act = answering(async (req) => {
       const { preview, ...order } = bodyOf(req, ORDERS[action]);
-      if (preview) {
-        const { question, text, warning } = await operatorOf(req).preview(action, order);
-        return { question, text, warning };
-      }
-      const { warning } = await operatorOf(req)
-        .change(action, order)
-        .finally(() => statusOf(req).expire());
+      const operator = operatorOf(req);
+      if (preview) return (await operator.prepare(action, order)).preview;
+      const { warning } = await operator.change(action, order).finally(() => statusOf(req).expire());
       return { ok: true, warning };
     });
     router.post(`/limiters/:id/${action}`, writersOnly, jsonOnly, json(), act);

@@ -1,10 +1,9 @@
 import { readFile } from 'node:fs/promises';
-import { extname, join } from 'node:path';
-import { type Request, Router } from 'express';
+import { join } from 'node:path';
+import { type Request, Router, static as serveStatic } from 'express';
 
 /** Written by scripts/build-dashboard.ts. The path is the same from src as from dist. */
 const ASSETS_FOLDER = join(__dirname, '../../../dist/ops/dashboard/assets');
-const ASSETS = ['dashboard.js', 'dashboard.css', 'icon.svg'];
 
 /** Safe inside an attribute, and the same URL. */
 function escapeUrl(url: string): string {
@@ -20,17 +19,11 @@ function linkAssets(page: string, { originalUrl }: Request): string {
 }
 
 export function dashboardRouter(): Router {
-  const router = Router().get('/', (req, res, next) => {
-    readFile(join(ASSETS_FOLDER, 'index.html'), 'utf8')
-      .then((page) => res.type('html').send(linkAssets(page, req)))
-      .catch(next);
-  });
-  for (const asset of ASSETS) {
-    router.get(`/assets/${asset}`, (_req, res, next) => {
-      readFile(join(ASSETS_FOLDER, asset))
-        .then((content) => res.type(extname(asset)).send(content))
+  return Router()
+    .use('/assets', serveStatic(ASSETS_FOLDER, { index: false, redirect: false }))
+    .get('/', (req, res, next) => {
+      readFile(join(ASSETS_FOLDER, 'index.html'), 'utf8')
+        .then((page) => res.type('html').send(linkAssets(page, req)))
         .catch(next);
     });
-  }
-  return router;
 }

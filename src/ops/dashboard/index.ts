@@ -1,7 +1,6 @@
 import { type Request, type Response, Router } from 'express';
 import * as v from 'valibot';
-import type { Awaitable } from '../../config';
-import { is, optionsObject, recordOf, validate } from '../../config';
+import { type Awaitable, is, optionsObject, recordOf, validate } from '../../config';
 import { type AnyLimiter, anyLimiter } from '../any-limiter';
 import type { Access } from '../reports';
 import { apiRouter } from './api';

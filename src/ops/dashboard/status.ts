@@ -20,32 +20,32 @@ export type Range = keyof typeof RANGES;
 const TOP_CLIENTS = 10;
 const MOST_ROWS = 100;
 const QUICK_MS = 250;
-const PATIENCE_MS = 1500;
+const LONGEST_WAIT_MS = 1500;
 
-/** A list that may be slow to read, as 10,000 bans are. A slow one is read a tenth of the time, and holds up no page. */
+/** A list that may be slow to read, as 10,000 bans are. A slow one is cached for ten times as long as it took. */
 class SlowList<Row> {
-  /** Null until it has been read. In an outage, the last that was. */
+  /** Null until it has been read. In an outage, the last rows that were read. */
   private rows: Row[] | null = null;
   private reading: Promise<void> | undefined;
-  private restUntil = 0;
+  private cachedUntil = 0;
 
   constructor(private readonly read: () => Promise<Row[]>) {}
 
   async get(): Promise<Row[] | null> {
-    if (this.reading === undefined && performance.now() >= this.restUntil) this.reading = this.refresh();
-    if (this.reading) await Promise.race([this.reading, sleep(PATIENCE_MS, undefined, { ref: false })]);
+    if (this.reading === undefined && performance.now() >= this.cachedUntil) this.reading = this.refresh();
+    if (this.reading) await Promise.race([this.reading, sleep(LONGEST_WAIT_MS, undefined, { ref: false })]);
     return this.rows;
   }
 
   expire(): void {
-    this.restUntil = 0;
+    this.cachedUntil = 0;
   }
 
   private async refresh(): Promise<void> {
     const startedAt = performance.now();
     this.rows = await this.read().catch(() => this.rows);
     const tookMs = performance.now() - startedAt;
-    this.restUntil = tookMs < QUICK_MS ? 0 : performance.now() + Math.min(10 * tookMs, MINUTE_MS / 2);
+    this.cachedUntil = tookMs < QUICK_MS ? 0 : performance.now() + Math.min(10 * tookMs, MINUTE_MS / 2);
     this.reading = undefined;
   }
 }
@@ -74,12 +74,9 @@ export class Status {
   ) {
     const recorder = recorderOf(limiter);
     this.bans = new SlowList(() => limiter.bans());
-    this.quotas = new SlowList(async () => {
-      const { rows } = await recorder.read(async (history) => ({
-        rows: await fullestQuotas(limiter, history, MOST_ROWS),
-      }));
-      return rows;
-    });
+    this.quotas = new SlowList(
+      async () => (await recorder.read((history) => fullestQuotas(limiter, history, MOST_ROWS)))[0],
+    );
   }
 
   /** After a change, the next reading shows it. */
@@ -93,9 +90,7 @@ export class Status {
     const { up } = await checkStore(limiter);
     const { rangeMs, stepMs } = RANGES['5m'];
     const now = limiter.clock();
-    const { points } = await recorderOf(limiter).read(async (history) => ({
-      points: await series(history, now, rangeMs, stepMs),
-    }));
+    const [points] = await recorderOf(limiter).read((history) => series(history, now, rangeMs, stepMs));
     const closedBy = limiter.storage.control.overrides
       .list(now)
       .filter(({ client, limit, rule }) => client === '' && limit === 0 && canRefuse(limiter, rule));
@@ -107,25 +102,24 @@ export class Status {
     const { rangeMs, stepMs } = RANGES[range];
     const store = await checkStore(limiter);
     const now = limiter.clock();
-    const figures = await recorderOf(limiter).read(async (history) => {
-      const [traffic, top, refusals, changes] = await Promise.all([
+    const [[traffic, top, refusals, changes], source] = await recorderOf(limiter).read((history) =>
+      Promise.all([
         series(history, now, rangeMs, stepMs),
         topClients(history, now, TOP_CLIENTS),
         recentRefusals(history, now, MOST_ROWS),
         recentChanges(history, MOST_ROWS),
-      ]);
-      return { stepMs, traffic, ...top, refusals, changes };
-    });
+      ]),
+    );
     const [allBans, quotas] = await Promise.all([this.bans.get(), this.quotas.get()]);
     const report = describeLimiter(limiter);
     const bans = allBans?.filter(({ until }) => until > now);
     const shown = new Set([
-      ...[figures.heaviest, figures.mostRefused, figures.refusals, quotas ?? []].flat().map(({ key }) => key),
-      ...figures.refusals.flatMap(({ others }) => others),
+      ...[top.heaviest, top.mostRefused, refusals, quotas ?? []].flat().map(({ key }) => key),
+      ...refusals.flatMap(({ others }) => others),
       ...report.overrides.map(({ client }) => client),
     ]);
     const banned = [...new Set(bans?.map(({ key }) => key).filter((key) => shown.has(key)))];
     const listed = { bans: bans?.slice(0, MOST_ROWS) ?? null, banCount: bans?.length ?? 0, banned, quotas };
-    return { ...report, now, store, ...figures, ...listed };
+    return { ...report, now, store, source, stepMs, traffic, ...top, refusals, changes, ...listed };
   }
 }

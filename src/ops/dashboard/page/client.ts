@@ -3,7 +3,7 @@ import type { Cause, ClientReport, RuleUsage } from '../../reports';
 import { causeText, standingText } from '../../wording';
 import { about, barRow, byId, element, field, fill, offer, setBadge, textRow } from './dom';
 import { type Context, changeButton, clearButton, clientLink, refusalRow } from './rows';
-import { amount, ending, sentence, visible } from './wording';
+import { amount, dotted, ending, sentence, visible } from './wording';
 
 const MOST_REFUSALS = 3;
 
@@ -24,22 +24,19 @@ function causeRow(cause: Cause, own: string, context: Context): HTMLElement {
 
 function quotaRow(rule: RuleUsage, own: string, now: number): HTMLElement {
   const { key, name, method, limit, used, remaining, overage, resetMs, isSpent, shadow, soft, override } = rule;
-  const notes = [
+  const notes = dotted(
     shadow && (isSpent ? 'shadow: would refuse' : 'shadow'),
     soft && 'soft',
     override && 'overridden',
     key !== own && `as ${visible(key)}`,
     resetMs && `resets ${ending(now + resetMs, now)}`,
-  ];
-  const label = element('span', '', method ? `${method} ${name}` : name);
+  );
   const figure =
     limit === null
       ? `${amount(used)} used, limit unknown`
       : `${overage ? `${amount(overage)} over, ` : ''}${amount(remaining ?? 0)} of ${amount(limit)} left`;
   const tone = shadow ? 'shadow' : isSpent ? 'refused spent' : 'good';
-  const row = barRow(tone, label, figure, limit ? (remaining ?? 0) / limit : 0);
-  row.append(element('small', '', notes.filter(Boolean).join(' · ')));
-  return row;
+  return barRow(tone, method ? `${method} ${name}` : name, figure, limit ? (remaining ?? 0) / limit : 0, notes);
 }
 
 function notesOn(client: ClientReport, hasPlans: boolean, context: Context): HTMLElement[] {
@@ -68,6 +65,7 @@ export function hideClient(): void {
 export function showClient(client: ClientReport, hasPlans: boolean, page: Context): void {
   const { key, now, allowed, outcome, isSeen, problem, causes, linkedCauses, rules, refusals } = client;
   const context = { ...page, now };
+  const causeRows = [...causes, ...linkedCauses].map((cause) => causeRow(cause, key, context));
   const refusalRows = refusals.slice(0, MOST_REFUSALS).map((refusal) => refusalRow(refusal, context));
   const isNew = byId('found').hidden;
   byId('found').hidden = false;
@@ -77,10 +75,7 @@ export function showClient(client: ClientReport, hasPlans: boolean, page: Contex
   const tone = outcome === 'banned' ? 'banned' : !allowed || linkedCauses.length > 0 ? 'refused' : isClear;
   setBadge('standing', tone, standingText(client));
   fill(byId('notes'), notesOn(client, hasPlans, context));
-  fill(
-    byId('causes'),
-    [...causes, ...linkedCauses].map((cause) => causeRow(cause, key, context)),
-  );
+  fill(byId('causes'), causeRows);
   fill(byId('quota'), problem ? [] : rules.map((rule) => quotaRow(rule, key, now)));
   fill(byId('client-refusals'), refusals.length > 0 ? [element('h2', '', 'Its latest refusals'), ...refusalRows] : []);
   byId('actions').hidden = problem !== null;
@@ -88,7 +83,6 @@ export function showClient(client: ClientReport, hasPlans: boolean, page: Contex
   byId<HTMLButtonElement>('reset').disabled = !isSeen && !client.degraded;
 
   const select = field('client-override', 'rule');
-  const names = [...new Set(rules.map(({ name }) => name))];
-  offer(select, [...names.map((name): [string, string] => [name, name]), ['All rules', '']]);
+  offer(select, [...new Set(rules.map(({ name }) => name)), ''], 'All rules');
   if (isNew) select.value = client.rule;
 }

@@ -17,7 +17,7 @@ const shown: { limiter: string; status?: LimiterStatus; client?: { key: string; 
 let latestRefresh = 0;
 let latestLookUp = 0;
 let isChanging = false;
-/** Where the user last pressed something, and so where the answer goes. It covers nothing there. */
+/** Where the user last pressed something, and so where the answer goes. */
 let activeSection = byId('client');
 
 function say(tone: 'good' | 'shadow' | 'bad', text: string, section = activeSection): void {
@@ -90,7 +90,7 @@ function pickClient(key: string): void {
   void lookUp(key);
 }
 
-/** The server checks a change and words it first. One for everyone, or with a catch, needs a yes. */
+/** The server checks a change and words it first. One for everyone, or with a warning, must be confirmed. */
 async function change(action: Action, given: { key?: string }): Promise<void> {
   if (isChanging) return;
   isChanging = true;
@@ -123,7 +123,7 @@ function changeClient(action: Action, fields: object = {}): void {
 }
 
 // The second click of a double click would land on whatever the first one left there.
-function screenClick(event: MouseEvent): void {
+function ignoreStrayClick(event: MouseEvent): void {
   const pressed = (event.target as Element).closest('button');
   activeSection = pressed?.closest('section') ?? activeSection;
   if (!pressed || (event.detail < 2 && !pressed.closest('.gone .change'))) return;
@@ -131,7 +131,7 @@ function screenClick(event: MouseEvent): void {
   event.stopPropagation();
 }
 
-document.addEventListener('click', screenClick, true);
+document.addEventListener('click', ignoreStrayClick, true);
 onSubmit('lookup', ({ key = '' }) => void lookUp(key));
 onSubmit('ban', (fields) => changeClient('ban', fields));
 onSubmit('client-override', (fields) => changeClient('override', fields));

@@ -6,8 +6,8 @@ export function byId<T extends HTMLElement = HTMLElement>(id: string): T {
   return document.getElementById(id) as T;
 }
 
-export function field(formId: string, name: string): HTMLInputElement {
-  return byId<HTMLFormElement>(formId).elements.namedItem(name) as HTMLInputElement;
+export function field(formId: string, name: string): HTMLInputElement & HTMLSelectElement {
+  return byId<HTMLFormElement>(formId).elements.namedItem(name) as HTMLInputElement & HTMLSelectElement;
 }
 
 export function element<Tag extends keyof HTMLElementTagNameMap>(
@@ -37,11 +37,12 @@ export function about(subject: unknown[], row: HTMLElement): HTMLElement {
   return row;
 }
 
-/** A label, a figure, and under them a bar that is `share` full. */
-export function barRow(tone: string, label: Content, figure: Content, share: number): HTMLElement {
+/** A label, a figure, and under them a bar that is `share` full and a note. */
+export function barRow(tone: string, label: Content, figure: Content, share: number, note?: string): HTMLElement {
   const bar = element('div', 'bar');
   bar.style.setProperty('--share', `${Math.round(100 * Math.min(1, share))}%`);
-  return element('div', `row ${tone}`, element('span', '', label), element('span', '', figure), bar);
+  const under = note === undefined ? '' : element('small', '', note);
+  return element('div', `row ${tone}`, element('span', '', label), element('span', '', figure), bar, under);
 }
 
 /** A line of text, a smaller one under it, and at their side whatever is given. */
@@ -86,13 +87,12 @@ export function fillList(id: string, rows: HTMLElement[], whenEmpty: string): vo
   fill(byId(id), rows.length > 0 ? rows : [element('p', 'quiet', whenEmpty)]);
 }
 
-/** Keeps what is chosen, if it is still among the options. */
-export function offer(select: HTMLElement, options: [label: string, value: string][]): void {
-  const control = select as HTMLSelectElement;
-  const { value } = control;
-  if (String(Array.from(control.options, (option) => option.value)) === String(options.map(([, each]) => each))) return;
-  control.replaceChildren(
-    ...options.map(([label, each]) => new Option(label, each, false, each === value && value !== '')),
+/** Sets a select's options, with `blank` as the label of `''`. It keeps what is chosen, if that is still there. */
+export function offer(select: HTMLSelectElement, values: string[], blank: string): void {
+  const { value, options } = select;
+  if (String(Array.from(options, (option) => option.value)) === String(values) && options.length > 0) return;
+  select.replaceChildren(
+    ...values.map((each) => new Option(each || blank, each, false, each === value && each !== '')),
   );
 }
 

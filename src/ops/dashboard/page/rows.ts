@@ -2,7 +2,7 @@
 import type { Override } from '../../../store';
 import type { Action, Refusal } from '../../reports';
 import { about, button, element, textRow } from './dom';
-import { clockTime, visible } from './wording';
+import { clockTime, dotted, visible } from './wording';
 
 /** What a row needs of the page. */
 export interface Context {
@@ -28,7 +28,7 @@ export function clearButton(label: string, { rule, client }: Override, context: 
 export function refusalRow({ at, ...refusal }: Refusal, context: Context): HTMLElement {
   const { key, others, outcome, rule, method, route } = refusal;
   const cause = { banned: 'ban or lockout', unavailable: 'the store is down' }[outcome as string] ?? rule;
-  const detail = [method && `${method} ${route}`, cause, others.length > 0 && `with ${others.join(', ')}`];
+  const detail = dotted(method && `${method} ${route}`, cause, others.length > 0 && `with ${others.join(', ')}`);
   const time = element('small', '', clockTime(at, context.now, 'medium'));
-  return about([refusal], textRow('', clientLink(key, context), visible(detail.filter(Boolean).join(' · ')), time));
+  return about([refusal], textRow('', clientLink(key, context), visible(detail), time));
 }

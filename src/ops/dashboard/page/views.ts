@@ -1,9 +1,11 @@
 import type { ClientCount, Counts, LimiterStatus, LimiterSummary, RuleReport } from '../../reports';
+import { limitText } from '../../wording';
 import { about, barRow, byId, element, field, fill, fillList, offer, setBadge, textRow } from './dom';
 import { type Context, changeButton, clearButton, clientLink, refusalRow } from './rows';
-import { amount, clockTime, countOf, ending, OUTCOME_LABELS, percent, visible } from './wording';
+import { amount, clockTime, countOf, dotted, ending, OUTCOME_LABELS, percent, visible } from './wording';
 
 const STORE_NAMES = { memory: 'Counting in memory', redis: 'Redis', other: 'The store' };
+const IN_AN_OUTAGE = 'These figures are of one process, and the bans and quotas are as last read.';
 const NOT_READ = 'Not known yet.';
 
 export const refusedOf = ({ refused, banned }: Counts): number => refused + banned;
@@ -31,13 +33,11 @@ export function showLimiters(limiters: LimiterSummary[], currentId: string, now:
     return about([id], link);
   });
   fill(byId('limiters'), links);
-  const closed = limiters.flatMap(({ id, closedBy }) => closedBy.map((override) => ({ id, ...override })));
-  const banners = closed.map(({ id, rule, until }) =>
-    element(
-      'p',
-      'banner',
-      `An override makes ${id} refuse all requests${rule && ` under ${rule}`}, ${lasting(until, now)}.`,
-    ),
+  const banners = limiters.flatMap(({ id, closedBy }) =>
+    closedBy.map(({ rule, until }) => {
+      const text = `An override makes ${id} refuse all requests${rule && ` under ${rule}`}, ${lasting(until, now)}.`;
+      return element('p', 'banner', text);
+    }),
   );
   fill(byId('banners'), banners);
 }
@@ -46,13 +46,9 @@ function showStore({ store: { kind, up, latencyMs }, source, access }: LimiterSt
   const name = STORE_NAMES[kind];
   const latency = up && latencyMs !== null ? ` · ${amount(latencyMs)} ms` : '';
   setBadge('store', up ? 'good' : 'bad', kind === 'memory' ? name : `${name} is ${up ? 'up' : 'down'}${latency}`);
-  showAlert(
-    up
-      ? ''
-      : `${name} is down, so each process decides alone. These figures are of one process, and the bans and quotas are as last read.`,
-  );
+  showAlert(up ? '' : `${name} is down, so each process decides alone. ${IN_AN_OUTAGE}`);
   byId('source').textContent = source === 'fleet' ? 'all processes' : 'this process';
-  byId('who').textContent = [access.name, access.access === 'read' && 'read only'].filter(Boolean).join(' · ');
+  byId('who').textContent = dotted(access.name, access.access === 'read' && 'read only');
   document.body.className = access.access;
 }
 
@@ -75,14 +71,10 @@ function showRanking(id: string, tone: string, clients: ClientCount[], context: 
 
 function showRefusals({ refusals }: LimiterStatus, context: Context): void {
   const wanted = byId<HTMLInputElement>('filter').value.trim().toLowerCase();
-  const matching = refusals.filter(({ key, others }) =>
-    [key, ...others].some((each) => each.toLowerCase().includes(wanted)),
-  );
-  fillList(
-    'refusals',
-    matching.map((refusal) => refusalRow(refusal, context)),
-    wanted ? 'None of the latest. Look the client up for earlier ones.' : 'None.',
-  );
+  const rows = refusals
+    .filter(({ key, others }) => [key, ...others].some((each) => each.toLowerCase().includes(wanted)))
+    .map((refusal) => refusalRow(refusal, context));
+  fillList('refusals', rows, wanted ? 'None of the latest. Look the client up for earlier ones.' : 'None.');
 }
 
 function showBans({ bans, banCount, now }: LimiterStatus, context: Context): void {
@@ -99,31 +91,26 @@ function showQuotas({ quotas, now }: LimiterStatus, context: Context): void {
   const rows = (quotas ?? []).map(({ key, plan, rule, used, limit, overage, resetsAt }) => {
     const share = limit === null ? 0 : used / limit;
     const figure = `${amount(used)} of ${limit === null ? 'unknown' : amount(limit)}`;
-    const row = barRow(share >= 1 ? 'refused' : 'shadow', clientLink(key, context), figure, share);
-    const notes = [plan, rule, overage && `${amount(overage)} over`, resetsAt && `resets ${clockTime(resetsAt, now)}`];
-    row.append(element('small', '', notes.filter(Boolean).join(' · ')));
-    return about([key, rule], row);
+    const resets = resetsAt && `resets ${clockTime(resetsAt, now)}`;
+    const note = dotted(plan, rule, overage && `${amount(overage)} over`, resets);
+    return about([key, rule], barRow(share >= 1 ? 'refused' : 'shadow', clientLink(key, context), figure, share, note));
   });
   fillList('quotas', rows, quotas ? 'Nobody has used 80% of a quota of an hour or more.' : NOT_READ);
 }
 
 function showChanges({ changes, now }: LimiterStatus): void {
   const rows = changes.map(({ at, by, via, text, confirmed }) => {
-    const detail = [
-      clockTime(at, now),
-      by,
-      via === 'command' ? 'weir command' : via,
-      !confirmed && 'not confirmed at the time',
-    ];
-    return textRow('', visible(text), visible(detail.filter(Boolean).join(' · ')));
+    const from = via === 'command' ? 'weir command' : via;
+    const detail = dotted(clockTime(at, now), by, from, !confirmed && 'not confirmed at the time');
+    return textRow('', visible(text), visible(detail));
   });
   fillList('changes', rows, 'None.');
 }
 
-function ruleRow({ name, limit, per, algorithm, key, shadow, plans, methods }: RuleReport): HTMLElement {
-  const quota = `${limit === null ? 'computed' : amount(limit)} ${per === null ? 'at once' : `per ${per}`}`;
+function ruleRow(rule: RuleReport): HTMLElement {
+  const { name, algorithm, key, plans, methods } = rule;
   const detail = `${algorithm} · counts by ${key} · applies to ${[...plans, ...methods].join(', ') || 'all clients'}`;
-  return textRow('', name, detail, shadow ? `${quota} (shadow)` : quota);
+  return textRow('', name, detail, limitText(rule, amount));
 }
 
 function showLimits({ rules, overrides, plans, now }: LimiterStatus, context: Context): void {
@@ -131,16 +118,13 @@ function showLimits({ rules, overrides, plans, now }: LimiterStatus, context: Co
   const rows = overrides.map((override) => {
     const { client, rule, limit, until } = override;
     const detail = `${rule || 'All rules'}: ${amount(limit)}, ${lasting(until, now)}`;
-    return about(
-      [client, rule],
-      textRow('', client ? clientLink(client, context) : 'Everyone', detail, clearButton('Clear', override, context)),
-    );
+    const whom = client ? clientLink(client, context) : 'Everyone';
+    return about([client, rule], textRow('', whom, detail, clearButton('Clear', override, context)));
   });
   fillList('overrides', rows, 'None. The limits are as the app sets them.');
-  const pairs = (names: string[]): [string, string][] => names.map((name) => [name, name]);
   const names = [...new Set(rules.map(({ name }) => name))];
-  offer(field('override', 'rule'), [...pairs(names.length > 1 ? names : []), ['All rules', '']]);
-  offer(field('lookup', 'plan'), [['Its own', ''], ...pairs(plans)]);
+  offer(field('override', 'rule'), [...(names.length > 1 ? names : []), ''], 'All rules');
+  offer(field('lookup', 'plan'), ['', ...plans], 'Its own');
   byId('plan-field').hidden = plans.length === 0;
 }
 

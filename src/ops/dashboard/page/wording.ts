@@ -1,6 +1,6 @@
 import type { Outcome } from '../../outcomes';
 import type { Counts } from '../../reports';
-import { span } from '../../span';
+import { capitalized, joined, span } from '../../wording';
 
 export const OUTCOME_LABELS: [Outcome, string][] = [
   ['allowed', 'Allowed'],
@@ -15,6 +15,8 @@ const FIELD_NAMES: Record<string, string> = { for: 'the length', limit: 'the lim
 export function countOf(counts: Counts, outcome: Outcome): number {
   return counts[outcome] + (outcome === 'allowed' ? counts.shadow : 0);
 }
+
+export const dotted = (...parts: unknown[]): string => joined(' · ', ...parts);
 
 export function amount(number: number): string {
   return number.toLocaleString(undefined, { maximumFractionDigits: 1 });
@@ -36,8 +38,7 @@ export function ending(at: number, now: number): string {
 
 /** A message of the API, with the page's words in place of the names of its fields. */
 export function sentence(message: string): string {
-  const text = message.replace(/`(?:body\.)?(\w+)`/g, (_, name) => FIELD_NAMES[name] ?? name);
-  return text.replace(/^./, (first) => first.toUpperCase());
+  return capitalized(message.replace(/`(?:body\.)?(\w+)`/g, (_, name) => FIELD_NAMES[name] ?? name));
 }
 
 /** Shows the marks that would hide or reorder part of a key. */

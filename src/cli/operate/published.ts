@@ -1,9 +1,14 @@
 import * as v from 'valibot';
-import { ignore, show, WeirError } from '../base';
-import { fromPublishedJson, SETTINGS_VERSION } from '../config';
-import { Gate, readHttpOptions } from '../http';
-import { type Inspection, keyLimiter } from '../limiter';
-import { type Directory, loadRedis } from '../store';
+import { ignore, show, WeirError } from '../../base';
+import { fromPublishedJson, SETTINGS_VERSION } from '../../config';
+import { Gate, readHttpOptions } from '../../http';
+import { type Inspection, keyLimiter } from '../../limiter';
+import { NotFound, nameMeant } from '../../ops';
+import { type Directory, loadRedis } from '../../store';
+
+const TIMEOUT_MS = 2000;
+/** A limiter keeps each count that it reads, for use in an outage. The command stops instead, so it needs few. */
+const MOST_CACHED = 100;
 
 const named = v.pipe(v.string(), v.parseJson(), v.object({ options: v.object({ name: v.string() }) }));
 const anyOptions = v.record(v.string(), v.unknown());
@@ -31,31 +36,41 @@ export class Published {
 
   constructor(
     private readonly redis: string,
-    readonly prefix: string,
-    private readonly timeoutMs: number,
+    private readonly prefix: string,
   ) {
-    this.directory = loadRedis().openDirectory(redis, prefix, timeoutMs);
+    this.directory = loadRedis().openDirectory(redis, prefix, TIMEOUT_MS);
   }
 
-  async names(): Promise<string[]> {
+  get hint(): string {
+    return `A limiter shows here once it has run with a \`name\` and the prefix ${show(this.prefix)}.`;
+  }
+
+  async all(): Promise<Inspection[]> {
+    const limiters = await Promise.all((await this.names()).map((name) => this.open(name)));
+    return limiters.filter((limiter) => limiter !== undefined);
+  }
+
+  async find(typed: string): Promise<Inspection> {
+    const exact = await this.open(typed);
+    if (exact) return exact;
+    const names = await this.names();
+    const meant = names.length > 0 && (await this.open(nameMeant(typed, names, 'limiter')));
+    if (meant) return meant;
+    throw new NotFound(`there is no limiter ${show(typed)}. ${this.hint}`);
+  }
+
+  private async names(): Promise<string[]> {
     const documents = (await this.directory.list()).map((text) => v.safeParse(named, text));
     return [...new Set(documents.flatMap(({ success, output }) => (success ? output.options.name : [])))].sort();
   }
 
   /** A limiter on the same counts as the app's, but with none of its functions. Undefined if none has that name. */
-  async open(name: string): Promise<Inspection | undefined> {
+  private async open(name: string): Promise<Inspection | undefined> {
     const text = await this.directory.find(name);
     if (text === undefined) return undefined;
     const { kind, isLogin, options, returnedRules } = readDocument(text, name);
-    const { redis, prefix, timeoutMs } = this;
-    const rebuilt = {
-      ...options,
-      plan: options.plans && ignore,
-      redis,
-      prefix,
-      timeout: `${timeoutMs}ms`,
-      logger: { warn: ignore },
-    };
+    const connection = { redis: this.redis, prefix: this.prefix, timeout: `${TIMEOUT_MS}ms`, logger: { warn: ignore } };
+    const rebuilt = { ...options, ...connection, plan: options.plans && ignore, maxKeys: MOST_CACHED };
     const limiter =
       kind === 'limiter'
         ? keyLimiter(rebuilt, { isCopy: true })
