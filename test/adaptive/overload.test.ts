@@ -22,7 +22,8 @@ const SERVER = `
   const server = app.listen(0, '127.0.0.1', () => console.log(String(server.address().port)));
 `;
 
-test.each([
+// The servers wait without using the CPU, so they do not slow each other.
+test.concurrent.each([
   ['connections that are open', true],
   ['a queue of new connections', false],
 ])('a real server sheds a backlog on %s, and recovers', async (_kind, keepAlive) => {

@@ -1,25 +1,20 @@
-import { execFile } from 'node:child_process';
-import { join } from 'node:path';
 import express from 'express';
 import request from 'supertest';
 import { freePort } from '../support/ports';
 import { RedisCluster } from '../support/redis-cluster';
 import { admitted, useLimiters, useRedis } from '../support/stores';
 import { until } from '../support/until';
+import { weir as weirAsChild, weirInProcess } from './run';
 
-const WEIR = join(__dirname, '../../dist/cli/weir.js');
 const REAL_TIME = { clock: undefined, timeout: '10s' };
 
-function run(args, url = '') {
-  return new Promise<{ code; stdout; stderr }>((resolve) => {
-    execFile(process.execPath, [WEIR, ...args], { env: { REDIS_URL: url, USER: 'kim' } }, (error, stdout, stderr) =>
-      resolve({ code: error?.code ?? 0, stdout, stderr }),
-    );
-  });
-}
+const USER = { SUDO_USER: '', USER: 'kim' };
 
-function commandsOn(kit, url) {
-  const weir = (...args) => run([...args, '--prefix', kit.prefix], url());
+const run = (args, url = '', runner = weirAsChild) => runner(args, { env: { REDIS_URL: url, ...USER } });
+
+/** In this process, unless the test is of how a real one ends. */
+function commandsOn(kit, url, runner = weirInProcess) {
+  const weir = (...args) => run([...args, '--prefix', kit.prefix], url(), runner);
   const json = async (...args) => {
     const result = await weir(...args, '--json');
     expect(result).toMatchObject({ code: 0 });
@@ -83,18 +78,24 @@ function everyCommand(kit, url) {
   });
 }
 
+let clusters;
+// Together, since a Cluster takes 2 s to form.
+beforeAll(async () => {
+  clusters = await Promise.all([RedisCluster.start(), RedisCluster.start()]);
+});
+afterAll(() => Promise.all(clusters.map((cluster) => cluster.stop())));
+
 describe('on Redis Cluster, given one node', () => {
   let cluster;
   let redis;
   beforeAll(async () => {
-    cluster = await RedisCluster.start();
+    [cluster] = clusters;
     for (const { admin } of cluster.nodes) {
       await admin.acl('SETUSER', 'ops', 'on', '>secret', '~*', '+@all', '-keys');
       await admin.acl('SETUSER', 'default', 'off');
     }
     redis = cluster.client({ redisOptions: { username: 'ops', password: 'secret' } });
   });
-  afterAll(() => cluster.stop());
   everyCommand(
     useLimiters(() => ({ redis, ...REAL_TIME })),
     () => cluster.nodes[1].url.replace('//', '//ops:secret@'),
@@ -103,12 +104,11 @@ describe('on Redis Cluster, given one node', () => {
 
 describe('on a Cluster that has lost a shard', () => {
   let cluster;
-  beforeAll(async () => {
-    cluster = await RedisCluster.start();
+  beforeAll(() => {
+    [, cluster] = clusters;
   });
-  afterAll(() => cluster.stop());
   const kit = useLimiters(() => ({ redis: cluster.client(), name: 'api', ...REAL_TIME }));
-  const { weir } = commandsOn(kit, () => cluster.nodes[0].url);
+  const { weir } = commandsOn(kit, () => cluster.nodes[0].url, weirAsChild);
 
   test('a command that needs that shard fails', async () => {
     const limiter = kit.limiter();
@@ -128,8 +128,11 @@ describe('on a Cluster that has lost a shard', () => {
 describe('on Redis', () => {
   const server = useRedis(['--rename-command', 'KEYS', '']);
   const kit = useLimiters(() => ({ redis: server.url, name: 'api', ...REAL_TIME }));
-  const { weir, json } = commandsOn(kit, () => server.url);
-  everyCommand(kit, () => server.url);
+  // Spelled otherwise than the app's URL, so that the command shares no connection with the app.
+  const url = () => `${server.url}/0`;
+  const { weir, json } = commandsOn(kit, url);
+  const child = commandsOn(kit, url, weirAsChild);
+  everyCommand(kit, url);
 
   test("a middleware's counts are found by plan, method and kind of key", async () => {
     const middleware = kit.middleware({
@@ -240,7 +243,7 @@ describe('on Redis', () => {
     await limiter.consume('a');
     await limiter.close();
     await server.admin.expire(`${kit.prefix}:api:settings`, 1000);
-    await json('reset', 'api', 'a');
+    await child.json('reset', 'api', 'a');
     expect(await server.admin.ttl(`${kit.prefix}:api:settings`)).toBeLessThanOrEqual(1000);
   });
 
@@ -268,18 +271,18 @@ describe('on Redis', () => {
     await limiter.consume('a');
     await limiter.close();
     await server.admin.config('SET', 'min-replicas-to-write', 1);
-    const results = [
-      await weir('ban', 'api', 'a'),
-      await weir('reset', 'api', 'a'),
-      await weir('set', 'api', '--limit', '1'),
-    ];
+    const results = await Promise.all([
+      child.weir('ban', 'api', 'a'),
+      child.weir('reset', 'api', 'a'),
+      child.weir('set', 'api', '--limit', '1'),
+    ]);
     await server.admin.config('SET', 'min-replicas-to-write', 0);
     expect(results).toMatchObject(Array(3).fill({ code: 4, stdout: '' }));
   });
 
   test('a Redis that is frozen, absent or not named is an error, which shows no password', async () => {
     server.freeze();
-    const frozen = await weir('list');
+    const frozen = await child.weir('list');
     server.thaw();
     expect(frozen).toMatchObject({ code: 4, stderr: expect.stringContaining('cannot reach Redis') });
     const absent = await run(['list'], `redis://:hunter2@127.0.0.1:${await freePort()}`);

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { ALGORITHMS, START, useLimiters, useRedis } from '../support/stores';
-import { useFolder, weir } from './run';
+import { useFolder, weirInProcess as weir, weir as weirAsChild } from './run';
 
 const folder = useFolder();
 const kit = useLimiters();
@@ -21,8 +21,8 @@ const REQUESTS = fc
 const LOG = logOf(REQUESTS);
 const LIMIT = ['--limit', '5', '--window', '10s'];
 
-async function replay(args, input: string | Buffer = '', env = {}) {
-  const { code, stdout, stderr } = await weir(['replay', ...args, '--json'], { input, env });
+async function replay(args, input: string | Buffer = '', env = {}, runner = weir) {
+  const { code, stdout, stderr } = await runner(['replay', ...args, '--json'], { input, env });
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
   return JSON.parse(stdout);
 }
@@ -74,11 +74,12 @@ test('a reversed log that does not fit in memory gives the right answer, and lea
   const requests = Array.from({ length: 210_000 }, (_, i) => [`192.0.2.${i % 3}`, Math.floor(i / 3)]).reverse();
   const log = folder.write(logOf(requests));
   const before = readdirSync(folder.path);
-  const { results } = await replay([log, ...LIMIT, '--algorithm', 'fixed-window'], '', { TMPDIR: folder.path });
+  const args = [log, ...LIMIT, '--algorithm', 'fixed-window'];
+  const { results } = await replay(args, '', { TMPDIR: folder.path }, weirAsChild);
   expect(results).toEqual([{ algorithm: 'fixed-window', refused: 105_000, clientsRefused: 3 }]);
   expect(readdirSync(folder.path)).toEqual(before);
 
-  const noRoom = await weir(['replay', log, ...LIMIT], { env: { TMPDIR: `${folder.path}/missing` } });
+  const noRoom = await weirAsChild(['replay', log, ...LIMIT], { env: { TMPDIR: `${folder.path}/missing` } });
   expect(noRoom).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('Set TMPDIR') });
 });
 
@@ -186,7 +187,7 @@ describe('with REDIS_URL set', () => {
   test('it does not connect', async () => {
     const connections = async () => /total_connections_received:(\d+)/.exec(await server.admin.info('stats'))?.[1];
     const before = await connections();
-    expect((await replay(LIMIT, LOG, { REDIS_URL: server.url })).requests).toBe(600);
+    expect((await replay(LIMIT, LOG, { REDIS_URL: server.url }, weirAsChild)).requests).toBe(600);
     expect(Number(await connections())).toBe(Number(before));
   });
 });

@@ -4,6 +4,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { PassThrough, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 
 export const ROOT = join(__dirname, '../..');
@@ -19,6 +20,21 @@ export async function weir(args, { input = '' as string | Buffer, env = {} } = {
   // A command that refuses its arguments never reads its input.
   child.stdin.on('error', () => {}).end(input);
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
+  return { stdout, stderr, code };
+}
+
+/** As `weir`, but with no new process, which costs more than most commands do. Run one at a time. */
+export async function weirInProcess(args, { input = '' as string | Buffer, env = {} } = {}) {
+  const streams = { stdin: Readable.from([Buffer.from(input)]), stdout: new PassThrough(), stderr: new PassThrough() };
+  const output = Promise.all([text(streams.stdout), text(streams.stderr)]);
+  const { runWeir } = require('express-weir/cli/program');
+  const replacements = Object.entries({ ...streams, env: { ...process.env, REDIS_URL: '', ...env } });
+  const originals = replacements.map(([name]) => [name, Object.getOwnPropertyDescriptor(process, name)] as const);
+  for (const [name, value] of replacements) Object.defineProperty(process, name, { value, configurable: true });
+  const code = await runWeir(args).finally(() => Object.defineProperties(process, Object.fromEntries(originals)));
+  streams.stdout.end();
+  streams.stderr.end();
+  const [stdout, stderr] = await output;
   return { stdout, stderr, code };
 }
 

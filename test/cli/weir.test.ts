@@ -1,7 +1,9 @@
+import { spawnSync } from 'node:child_process';
+import { closeSync, openSync } from 'node:fs';
 import { WeirError } from 'express-weir';
 import { CliError, EXIT, printable, reportFailure, table } from 'express-weir/cli/output';
 import { version } from '../../package.json';
-import { weir } from './run';
+import { WEIR, weir } from './run';
 
 const LINE = '192.0.2.1 - - [07/Jan/2030:00:00:00 +0000] "GET / HTTP/1.1" 200 5\n';
 
@@ -31,6 +33,14 @@ test('global options go before or after the command', async () => {
   const before = await weir([...globals, 'replay', '--limit', '1'], { input: LINE });
   expect(JSON.parse(before.stdout).requests).toBe(1);
   expect(await weir(['replay', '--limit', '1', ...globals], { input: LINE })).toEqual(before);
+});
+
+test('output that cannot be written is a failure, named with no stack', () => {
+  const readOnly = openSync(__filename, 'r');
+  const options = { input: LINE, stdio: ['pipe', readOnly, 'pipe'], encoding: 'utf8' };
+  const result = spawnSync(process.execPath, [WEIR, 'replay', '--limit', '1'], options);
+  closeSync(readOnly);
+  expect(result).toMatchObject({ status: 1, stderr: 'weir: cannot write the output: bad file descriptor.\n' });
 });
 
 test('text that a terminal would obey is shown as escapes', () => {
