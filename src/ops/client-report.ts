@@ -1,11 +1,11 @@
 import { isAddressKey } from '../config';
 import { type ClientKey, type Inspection, type Scope, StoredKey } from '../limiter';
-import { type History, topClients } from './ledger';
+import { takesStoredKeys } from './client-rules';
+import { type History, topClients } from './history';
 import { recorderOf } from './recorder';
 import { linkedClients, recentRefusals } from './refusals';
 import type { ClientReport, Refusal, Standing } from './reports';
 import { addressIn, standingOf } from './standing';
-import { takesStoredKeys } from './terms';
 import { capitalized } from './wording';
 
 const MOST_LINKED = 5;

@@ -1,8 +1,8 @@
 export { describeLimiter } from './describe';
-export { FleetHistory } from './fleet-history';
-export { recentChanges, topClients } from './ledger';
+export { recentChanges, topClients } from './history';
 export { NotFound, nameMeant, Operator } from './operator';
-export type { Order } from './preview';
+export type { ChangeOptions } from './preview';
+export { RedisHistory } from './redis-history';
 export type * from './reports';
 export { allUsage, highestUsage } from './usage';
 export * from './wording';

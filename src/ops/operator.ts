@@ -3,7 +3,7 @@ import { show, WeirError } from '../base';
 import { printableId } from '../config';
 import type { ClientKey, Inspection, Scope } from '../limiter';
 import { asStored, clientReport } from './client-report';
-import { didYouMean, type Order, previewOf } from './preview';
+import { type ChangeOptions, didYouMean, previewOf } from './preview';
 import { recorderOf } from './recorder';
 import type { Action, Change, ClientReport, Preview } from './reports';
 import { standingOf } from './standing';
@@ -45,7 +45,10 @@ export class Operator {
   }
 
   /** Checks a change and says what it would do. It throws for one that can have no effect. */
-  async prepare(action: Action, given: Order): Promise<{ preview: Preview; order: Order; client?: ClientReport }> {
+  async prepare(
+    action: Action,
+    given: ChangeOptions,
+  ): Promise<{ preview: Preview; options: ChangeOptions; client?: ClientReport }> {
     const { limiter } = this;
     const { control } = limiter.storage;
     // Another process may have set the override, or banned the client.
@@ -54,30 +57,30 @@ export class Operator {
     // Bans and overrides outlive a deploy that removes their rule.
     const inUse = [...control.bansUntil.keys(), ...control.overrides.list(limiter.clock()).map(({ rule }) => rule)];
     const removed = action === 'unban' || action === 'clear-override' ? inUse.filter(Boolean) : [];
-    const order = { ...given, rule: given.rule === undefined ? undefined : this.ruleMeant(given.rule, removed) };
-    const preview = previewOf(limiter, action, order, client);
+    const options = { ...given, rule: given.rule === undefined ? undefined : this.ruleMeant(given.rule, removed) };
+    const preview = previewOf(limiter, action, options, client);
     const isMisspelt = client?.similar[0]?.toLowerCase() === String(given.key).trim().toLowerCase();
     if (client && isMisspelt && !given.force && action !== 'clear-override')
       throw new NotFound(`no usage is recorded for that key.${didYouMean(client)} If not, use force.`);
-    return { preview, order, client };
+    return { preview, options, client };
   }
 
   /** Makes a change. It rejects unless the store has it, and then says what holds. */
-  async change(action: Action, given: Order): Promise<Preview> {
-    const { preview, order, client } = await this.prepare(action, given);
+  async change(action: Action, given: ChangeOptions): Promise<Preview> {
+    const { preview, options, client } = await this.prepare(action, given);
     // With no usage there is nothing to change. It is not recorded, since what was typed may be a credential.
     if (client && !client.isSeen && (action === 'reset' || action === 'unban') && !client.degraded) {
-      await this.apply(action, order);
+      await this.apply(action, options);
       return preview;
     }
-    const entry = { ...this.who, action, key: client?.key ?? null, rule: order.rule ?? null, text: preview.text };
+    const entry = { ...this.who, action, key: client?.key ?? null, rule: options.rule ?? null, text: preview.text };
     const record = (confirmed: boolean): Promise<void> => recorderOf(this.limiter).addChange({ ...entry, confirmed });
     try {
-      await this.apply(action, order);
+      await this.apply(action, options);
     } catch (error) {
       if ((error as WeirError).code !== 'WEIR_STORE_UNAVAILABLE') throw error;
       await record(false);
-      const message = `${this.storeName} did not confirm this: ${preview.text} ${this.whatHolds(action, order, client)}`;
+      const message = `${this.storeName} did not confirm this: ${preview.text} ${this.whatHolds(action, options, client)}`;
       throw new WeirError('WEIR_STORE_UNAVAILABLE', message);
     }
     await record(true);
@@ -88,7 +91,7 @@ export class Operator {
     return this.limiter.storage.kind === 'redis' ? 'Redis' : 'the store';
   }
 
-  private async apply(action: Action, { key: typed, rule, limit, for: lengthMs }: Order): Promise<void> {
+  private async apply(action: Action, { key: typed, rule, limit, for: lengthMs }: ChangeOptions): Promise<void> {
     const { limiter } = this;
     const key = typed === undefined ? undefined : this.keyMeant(typed);
     const length = lengthMs === undefined ? undefined : `${lengthMs}ms`;
@@ -108,7 +111,7 @@ export class Operator {
       throw limiter.storage.health?.unavailable();
   }
 
-  private whatHolds(action: Action, { rule = '', limit }: Order, client: ClientReport | undefined): string {
+  private whatHolds(action: Action, { rule = '', limit }: ChangeOptions, client: ClientReport | undefined): string {
     const { settings, storage, clock } = this.limiter;
     if (settings.isCopy) return 'It may have arrived, and will not be sent again. Check it when Redis is back.';
     if (action === 'override' || action === 'clear-override') {

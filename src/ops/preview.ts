@@ -6,7 +6,7 @@ import { addressIn, isListed } from './standing';
 import { formatNumber, span } from './wording';
 
 /** A change that an operator asks for. With no `key`, an override is for everyone. */
-export interface Order {
+export interface ChangeOptions {
   key?: ClientKey;
   rule?: string;
   limit?: number;
@@ -25,7 +25,8 @@ const VERBS: Record<Action, [toDo: string, done: string]> = {
   'clear-override': ['Clear', 'Cleared'],
 };
 
-const lengthOf = (order: Order): string => (order.for === undefined ? 'until it is cleared' : `for ${span(order.for)}`);
+const lengthOf = (options: ChangeOptions): string =>
+  options.for === undefined ? 'until it is cleared' : `for ${span(options.for)}`;
 
 export function didYouMean({ similar }: ClientReport): string {
   return similar.length > 0 ? ` Did you mean ${similar.map((key) => show(key)).join(' or ')}?` : '';
@@ -43,7 +44,12 @@ export function canRefuse(limiter: Inspection, name: string | undefined): boolea
 }
 
 /** Why a change can have no effect, if it can have none. */
-function futilityOf(limiter: Inspection, action: Action, { rule }: Order, client: ClientReport): string | undefined {
+function whyNoEffect(
+  limiter: Inspection,
+  action: Action,
+  { rule }: ChangeOptions,
+  client: ClientReport,
+): string | undefined {
   if (action === 'clear-override') return undefined;
   if (client.problem) return client.problem + didYouMean(client);
   if ((action === 'ban' || action === 'override') && isListed(limiter, 'allow', client.key))
@@ -53,10 +59,10 @@ function futilityOf(limiter: Inspection, action: Action, { rule }: Order, client
   return action === 'ban' && isShadow ? `${rule ?? limiter.name} is in shadow, so it refuses nobody.` : undefined;
 }
 
-function overrideWarnings(limiter: Inspection, order: Order, client: ClientReport | undefined): string[] {
-  const { rule, limit = 0 } = order;
+function overrideWarnings(limiter: Inspection, options: ChangeOptions, client: ClientReport | undefined): string[] {
+  const { rule, limit = 0 } = options;
   const requests = `All requests${client ? ' of this client' : ''}${rule === undefined ? '' : ` under ${rule}`}`;
-  if (limit === 0 && canRefuse(limiter, rule)) return [`${requests} will be refused ${lengthOf(order)}.`];
+  if (limit === 0 && canRefuse(limiter, rule)) return [`${requests} will be refused ${lengthOf(options)}.`];
   // For a rule that is not in the client's report, such as a route it has not used, compare with the configured limit.
   const own = client?.rules.filter(({ name }) => rule === undefined || name === rule) ?? [];
   const written = rulesCalled(limiter, rule)
@@ -71,7 +77,7 @@ function overrideWarnings(limiter: Inspection, order: Order, client: ClientRepor
   });
 }
 
-function clientWarnings(action: Action, { rule, for: lengthMs = 0 }: Order, client: ClientReport): string[] {
+function clientWarnings(action: Action, { rule, for: lengthMs = 0 }: ChangeOptions, client: ClientReport): string[] {
   const { key, now, isSeen, degraded, causes, linkedCauses } = client;
   const bans = causes.filter((cause) => /ban|lockout/.test(cause.kind) && (rule === undefined || cause.rule === rule));
   const bannedMs = Math.max(0, ...bans.map(({ until }) => (until as number) - now));
@@ -103,24 +109,24 @@ function clientWarnings(action: Action, { rule, for: lengthMs = 0 }: Order, clie
 export function previewOf(
   limiter: Inspection,
   action: Action,
-  order: Order,
+  options: ChangeOptions,
   client: ClientReport | undefined,
 ): Preview {
-  const futility = client && futilityOf(limiter, action, order, client);
-  if (futility) throw new WeirError('WEIR_INVALID_ARGUMENT', futility);
+  const problem = client && whyNoEffect(limiter, action, options, client);
+  if (problem) throw new WeirError('WEIR_INVALID_ARGUMENT', problem);
   const { name } = limiter;
-  const whom = `${client?.key ?? 'everyone'} on ${name}${order.rule && order.rule !== name ? `, rule ${order.rule}` : ''}`;
+  const whom = `${client?.key ?? 'everyone'} on ${name}${options.rule && options.rule !== name ? `, rule ${options.rule}` : ''}`;
   const object = {
-    ban: `${whom} ${lengthOf(order)}`,
+    ban: `${whom} ${lengthOf(options)}`,
     unban: whom,
     reset: whom,
-    override: `the limit of ${whom} to ${formatNumber(order.limit ?? 0)} ${lengthOf(order)}`,
+    override: `the limit of ${whom} to ${formatNumber(options.limit ?? 0)} ${lengthOf(options)}`,
     'clear-override': `the override for ${whom}`,
   }[action];
   const warnings = [
     ...new Set([
-      ...(client ? clientWarnings(action, order, client) : []),
-      ...(action === 'override' ? overrideWarnings(limiter, order, client) : []),
+      ...(client ? clientWarnings(action, options, client) : []),
+      ...(action === 'override' ? overrideWarnings(limiter, options, client) : []),
     ]),
   ];
   const rest = warnings.length > MOST_WARNINGS ? ` And ${warnings.length - MOST_WARNINGS} more rules.` : '';

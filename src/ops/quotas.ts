@@ -1,7 +1,7 @@
 import type { Inspection, InternalDecision } from '../limiter';
-import { type History, HOUR_MS } from './ledger';
+import { type History, HOUR_MS } from './history';
+import type { Scores } from './rankings';
 import type { Usage } from './reports';
-import type { Scores } from './tally';
 import { usageIn } from './usage';
 
 const NEAR = 0.8;

@@ -1,10 +1,10 @@
 import { setTimeout } from 'node:timers';
 import { ignore, inBackground } from '../base';
 import type { Inspection, InternalDecision } from '../limiter';
-import { FleetHistory } from './fleet-history';
-import { type History, Ledger } from './ledger';
+import { type History, MemoryHistory } from './history';
 import { type Outcome, onDecision } from './outcomes';
 import { noteQuotas } from './quotas';
+import { RedisHistory } from './redis-history';
 import { noteLinks, refusalText } from './refusals';
 import type { Change } from './reports';
 
@@ -12,18 +12,18 @@ const SEND_AFTER_MS = 1000;
 
 /** Records a limiter's decisions and changes in memory, and adds them to the history on Redis once a second. */
 class Recorder {
-  private readonly fleet: FleetHistory | undefined;
+  private readonly redis: RedisHistory | undefined;
   /** What this process has sent to Redis, kept to show in an outage. */
-  private readonly sent = new Ledger();
+  private readonly sent = new MemoryHistory();
   /** With no Redis, this is the whole history. */
-  private unsent = new Ledger();
+  private unsent = new MemoryHistory();
   private isSendDue = false;
   /** Keeps the changes of one millisecond in order. */
   private lastChange = 0;
 
   constructor(private readonly limiter: Inspection) {
     const { history } = limiter.storage.control;
-    this.fleet = history && new FleetHistory(history);
+    this.redis = history && new RedisHistory(history);
     onDecision(limiter, (outcome, decision) => this.addDecision(outcome, decision as InternalDecision));
   }
 
@@ -38,15 +38,18 @@ class Recorder {
 
   /** Reads the history of all processes if Redis answers, and otherwise that of this one. */
   async read<T>(read: (history: History) => Promise<T>): Promise<[found: T, source: 'fleet' | 'process']> {
-    if (this.fleet && !this.limiter.degraded) {
+    if (this.redis && !this.limiter.degraded) {
       try {
         await this.send();
-        return [await read(this.fleet), 'fleet'];
+        return [await read(this.redis), 'fleet'];
       } catch {
         // An outage is when an operator most needs figures, and `source` tells whose they are.
       }
     }
-    return [await read(this.fleet ? new Ledger().absorb(this.sent).absorb(this.unsent) : this.unsent), 'process'];
+    return [
+      await read(this.redis ? new MemoryHistory().absorb(this.sent).absorb(this.unsent) : this.unsent),
+      'process',
+    ];
   }
 
   private addDecision(outcome: Outcome, decision: InternalDecision): void {
@@ -60,7 +63,7 @@ class Recorder {
   }
 
   private sendLater(): void {
-    if (this.isSendDue || !this.fleet) return;
+    if (this.isSendDue || !this.redis) return;
     this.isSendDue = true;
     const send = (): void => {
       this.isSendDue = false;
@@ -72,12 +75,12 @@ class Recorder {
 
   /** Counts that fail are not sent again, since they may have arrived. A change can be written twice with no harm. */
   private async send(): Promise<void> {
-    const { fleet, unsent } = this;
-    if (!fleet) return;
+    const { redis, unsent } = this;
+    if (!redis) return;
     this.sent.absorb(unsent);
-    this.unsent = new Ledger();
+    this.unsent = new MemoryHistory();
     try {
-      await fleet.add(unsent);
+      await redis.add(unsent);
     } catch (error) {
       for (const entry of unsent.lists.changes.top()) this.unsent.lists.changes.set(...entry);
       throw error;

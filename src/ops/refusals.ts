@@ -1,9 +1,9 @@
 import { digest } from '../base';
 import type { Subject } from '../config';
 import type { Inspection, InternalDecision } from '../limiter';
-import { type History, HOUR_MS, LISTS_KEPT_MS } from './ledger';
+import { type History, HOUR_MS, LISTS_KEPT_MS } from './history';
+import { MOST_LISTED } from './rankings';
 import type { Refusal } from './reports';
-import { MOST_LISTED } from './tally';
 
 const MOST_SEGMENTS = 8;
 const PLAIN_WORD = /^(?:[a-zA-Z]?[a-z]{1,15}(?:[A-Z._-][a-z]{1,15}){0,2}\d?)?$/;

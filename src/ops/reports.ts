@@ -79,7 +79,7 @@ export interface LimiterStatus extends LimiterReport, TopClients {
 export interface Access {
   /** `'read'` shows everything and changes nothing. */
   access: 'read' | 'write';
-  /** Who it is, for the trail of changes. */
+  /** Who it is, for the list of changes. */
   name?: string;
 }
 
@@ -178,7 +178,7 @@ export interface Preview {
   warning: string | undefined;
 }
 
-/** An entry in the trail of changes. */
+/** An entry in the list of changes. */
 export interface Change {
   at: number;
   by: string | null;

@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { type KeySetting, manualBanRule, type Rule, withLockouts } from '../config';
 import { type HttpSettings, parseAddress } from '../http';
 import type { ClientKey, Inspection, Scope } from '../limiter';
+import { clientRulesOf, type RuleState, readState, rulesByCounter } from './client-rules';
 import type { Cause, Standing } from './reports';
-import { type Reading, readState, rulesByCounter, termsOf } from './terms';
 
 /** A manual ban is marked on each of a client's states, a moment apart. */
 const SAME_BAN_MS = 2000;
@@ -30,21 +30,22 @@ async function idsOf({ policy, clients }: Inspection, key: ClientKey): Promise<M
 /** Reads every state that one id may have: under its own rules, and under those that hold bans. */
 async function readClient(limiter: Inspection, id: string, scope: Scope) {
   const { policy, storage } = limiter;
-  const { plan, returned, among } = await termsOf(limiter, id, scope.plan && policy.planNamed(scope.plan));
+  const { plan, returned, ownRule } = await clientRulesOf(limiter, id, scope.plan && policy.planNamed(scope.plan));
   const sharings = rulesByCounter([...(returned ?? []), ...policy.knownRules()]).values();
-  const rules = [...sharings].flatMap((sharing) => among(sharing) ?? []);
+  const rules = [...sharings].flatMap((sharing) => ownRule(sharing) ?? []);
   const banNames = storage.kind === 'other' ? [] : new Set(['', ...storage.control.bansUntil.keys()]);
   const holders = [...banNames].map((name) => ({ ...manualBanRule(policy.book.inherited.key, name), name }));
   const all = [...holders, ...withLockouts(rules), ...policy.book.strikes];
-  const readings = await Promise.all(all.map((rule) => readState(limiter, rule, id)));
-  const isTermless = policy.rulesFunction !== undefined && !returned && policy.book.plans.get(plan as string) !== false;
-  const isSeen = readings.some(({ usage, bannedUntil }) => usage.used > 0 || bannedUntil > 0 || usage.override?.client);
-  return { id, plan, readings, isSeen, isTermless };
+  const states = await Promise.all(all.map((rule) => readState(limiter, rule, id)));
+  const hasUnknownRules =
+    policy.rulesFunction !== undefined && !returned && policy.book.plans.get(plan as string) !== false;
+  const isSeen = states.some(({ usage, bannedUntil }) => usage.used > 0 || bannedUntil > 0 || usage.override?.client);
+  return { id, plan, states, isSeen, hasUnknownRules };
 }
 
-function bansIn(key: string, readings: Reading[]): Cause[] {
+function bansIn(key: string, states: RuleState[]): Cause[] {
   const bans: Cause[] = [];
-  const banned = readings.filter(({ bannedUntil }) => bannedUntil > 0);
+  const banned = states.filter(({ bannedUntil }) => bannedUntil > 0);
   for (const { rule, bannedUntil: until } of banned.sort((a, b) => Number(!a.rule.hidden) - Number(!b.rule.hidden))) {
     const isOwnState = rule.hidden === 'ban' || rule.hidden === 'lockout';
     if (rule.shadow || (!isOwnState && bans.some((ban) => until < (ban.until as number) + SAME_BAN_MS))) continue;
@@ -54,7 +55,7 @@ function bansIn(key: string, readings: Reading[]): Cause[] {
   return bans;
 }
 
-function limitCause({ rule, usage, waitMs }: Reading, now: number): Cause {
+function limitCause({ rule, usage, waitMs }: RuleState, now: number): Cause {
   const kind = rule.algorithm.kind === 'concurrency' ? 'in flight' : 'limit';
   const until = Number.isFinite(waitMs) ? now + waitMs : (usage.override?.until ?? null);
   return { key: usage.key, kind, rule: rule.name, until, override: usage.override };
@@ -70,19 +71,19 @@ export async function standingOf(limiter: Inspection, key: ClientKey, scope: Sco
   const likeliest = found.filter(({ isSeen }) => isSeen).sort((a, b) => a.id.length - b.id.length);
   const main = likeliest[0] ?? found.find(({ id }) => addressIn(id)) ?? found[0];
   const method = scope.method === undefined ? undefined : policy.methodRules(scope.method.trim().toUpperCase());
-  const isOfMethod = ({ usage, rule }: Reading): boolean =>
+  const isOfMethod = ({ usage, rule }: RuleState): boolean =>
     method === undefined ||
     usage.method === null ||
     (method && (method.functionScope ?? method.rules[0]?.scope)) === rule.scope;
 
-  const counts = found.flatMap(({ readings }) => readings.filter(({ rule }) => !rule.hidden)).filter(isOfMethod);
+  const counts = found.flatMap(({ states }) => states.filter(({ rule }) => !rule.hidden)).filter(isOfMethod);
   const used = counts.filter(({ usage }) => usage.used > 0);
   const fits = ({ key: setting }: Rule): boolean =>
     used.length > 0
       ? used.some(({ rule, usage }) => usage.key === main.id && isDeepStrictEqual(rule.key, setting))
       : (idsByKey.get(setting)?.includes(main.id) ?? true);
   // Each route, and each method that is not listed, has a count of its own: too many to show while they are empty.
-  const isNotable = ({ rule, usage }: Reading): boolean =>
+  const isNotable = ({ rule, usage }: RuleState): boolean =>
     usage.method === null
       ? !rule.scope.includes('/') || usage.isSpent
       : method !== undefined || usage.method === 'GET' || Object.hasOwn(settings.methods ?? {}, usage.method);
@@ -91,17 +92,18 @@ export async function standingOf(limiter: Inspection, key: ClientKey, scope: Sco
   );
 
   const now = clock();
-  const bans = settings.shadow ? [] : found.flatMap(({ id, readings }) => bansIn(id, readings));
+  const bans = settings.shadow ? [] : found.flatMap(({ id, states }) => bansIn(id, states));
   const spent = shown.filter(({ usage }) => usage.isSpent);
   const causes = [...bans, ...spent.filter(({ usage }) => !usage.shadow).map((each) => limitCause(each, now))];
   const isDenied = !settings.shadow && isListed(limiter, 'deny', main.id);
   if (isDenied) causes.unshift({ key: main.id, kind: 'deny', rule: null, until: null, override: null });
 
-  const isUnknown = main.isTermless || shown.some(({ usage }) => usage.limit === null && !usage.shadow && !usage.soft);
+  const isUnknown =
+    main.hasUnknownRules || shown.some(({ usage }) => usage.limit === null && !usage.shadow && !usage.soft);
   const whenRefused = isDenied ? 'denied' : bans.length > 0 ? 'banned' : 'refused';
   const whenAllowed = isUnknown ? 'unknown' : spent.length > 0 ? 'shadow' : 'allowed';
-  const leniency = ({ usage }: Reading): number => Number(usage.shadow || usage.soft);
-  const left = ({ usage }: Reading): number => usage.remaining ?? Number.MAX_VALUE;
+  const leniency = ({ usage }: RuleState): number => Number(usage.shadow || usage.soft);
+  const left = ({ usage }: RuleState): number => usage.remaining ?? Number.MAX_VALUE;
   const tightest = shown.toSorted((a, b) => leniency(a) - leniency(b) || b.waitMs - a.waitMs || left(a) - left(b))[0]
     ?.usage;
   return {
@@ -120,7 +122,7 @@ export async function standingOf(limiter: Inspection, key: ClientKey, scope: Sco
     resetMs: tightest?.resetMs ?? 0,
     delayMs: 0,
     violated: [...new Set(spent.map(({ usage }) => usage.name))],
-    degraded: found.some(({ readings }) => readings.some(({ degraded }) => degraded)),
+    degraded: found.some(({ states }) => states.some(({ degraded }) => degraded)),
     rules: shown.map(({ usage }) => usage),
     causes,
   };

@@ -1,18 +1,18 @@
 import { detach } from '../base';
 import type { Inspection } from '../limiter';
 import type { StateName } from '../store';
+import { clientRulesOf, readState, rulesByCounter, withUnknownLimit } from './client-rules';
 import type { Usage } from './reports';
-import { readState, rulesByCounter, termsOf, withUnknownLimit } from './terms';
 
 /** The usage in these states, leaving out those that are empty or belong to no rule. It rejects if the store is down. */
 export async function usageIn(limiter: Inspection, names: StateName[]): Promise<Usage[]> {
   const byCounter = rulesByCounter(limiter.policy.knownRules());
   const read = async ({ counter, client }: StateName): Promise<Usage[]> => {
     if (!byCounter.has(counter) && !limiter.policy.rulesFunction) return [];
-    const { plan, returned, among } = await termsOf(limiter, client);
+    const { plan, returned, ownRule } = await clientRulesOf(limiter, client);
     const sharing = byCounter.get(counter) ?? returned?.filter((rule) => rule.counter === counter) ?? [];
     if (sharing.length === 0) return [];
-    const own = among(sharing) ?? withUnknownLimit(sharing);
+    const own = ownRule(sharing) ?? withUnknownLimit(sharing);
     const { usage, bannedUntil, now, degraded } = await readState(limiter, own, client);
     if (degraded) throw limiter.storage.health?.unavailable();
     const { name: rule, used, limit, overage, resetMs } = usage;

@@ -3,7 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { DiskSort } from 'express-weir/cli/replay/disk-sort';
 import { FORMATS, NOT_A_REQUEST } from 'express-weir/cli/replay/formats';
 import { linesOf } from 'express-weir/cli/replay/lines';
-import { LogFormat } from 'express-weir/cli/replay/log-format';
+import { LogReader } from 'express-weir/cli/replay/log-reader';
 import { Progress } from 'express-weir/cli/replay/progress';
 import { parseStamp, parseTime } from 'express-weir/cli/replay/stamp';
 import fc from 'fast-check';
@@ -14,7 +14,7 @@ const TIME = Date.UTC(2030, 9, 10, 13, 55, 36);
 const REST = '"GET / HTTP/1.1" 200 512';
 
 describe('a line', () => {
-  const format = new LogFormat(56);
+  const format = new LogReader(56);
 
   test.each([
     ['common', `192.0.2.1 - - ${STAMP} ${REST}`],
@@ -98,7 +98,7 @@ const ROUTER = 'at=info method=GET path="/?a=b" host=example.com request_id=1 fw
 
 /** The requests of a log, the formats that they were in, and its unreadable lines. */
 function readLog(log, options = {}) {
-  const format = new LogFormat(56, options);
+  const format = new LogReader(56, options);
   const readings = log.split('\n').map((line) => format.read(line));
   return {
     requests: readings.filter((reading) => reading && reading !== NOT_A_REQUEST),

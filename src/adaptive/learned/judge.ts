@@ -1,5 +1,5 @@
-import type { Conduct } from './conduct';
-import type { Norm } from './norm';
+import type { Activity } from './activity';
+import type { Baseline } from './baseline';
 
 /** Why a client stands out. */
 export interface Finding {
@@ -32,21 +32,23 @@ function percent(share: number): string {
 }
 
 /** Scores a client on each signal, as a multiple of what is tolerated, and explains the highest if it is over 1. */
-export function judge({ peakRate, paths, errors, answered }: Conduct, norm: Norm): Finding | undefined {
-  const rateScore = peakRate / (RATE_TOLERANCE * norm.rate);
-  const pathsScore = paths.size / (PATHS_TOLERANCE * norm.paths);
+export function judge({ peakRate, paths, errors, answered }: Activity, baseline: Baseline): Finding | undefined {
+  const rateScore = peakRate / (RATE_TOLERANCE * baseline.rate);
+  const pathsScore = paths.size / (PATHS_TOLERANCE * baseline.paths);
   const errorScore =
-    errors < FEWEST_ERRORS ? 0 : leastLikelyShare(errors, answered) / (ERROR_TOLERANCE * norm.errors + ERROR_ALLOWANCE);
+    errors < FEWEST_ERRORS
+      ? 0
+      : leastLikelyShare(errors, answered) / (ERROR_TOLERANCE * baseline.errors + ERROR_ALLOWANCE);
   const score = Math.max(rateScore, pathsScore, errorScore);
   if (score <= 1) return undefined;
   if (score === errorScore) {
-    const reason = `${errors} of ${answered} requests were errors, against a usual ${percent(norm.errors)}`;
-    return { signal: 'errors', observed: errors / answered, usual: norm.errors, reason };
+    const reason = `${errors} of ${answered} requests were errors, against a usual ${percent(baseline.errors)}`;
+    return { signal: 'errors', observed: errors / answered, usual: baseline.errors, reason };
   }
   const [signal, observed, unit] =
     score === rateScore
       ? (['rate', peakRate, 'requests in a minute'] as const)
       : (['paths', paths.size, 'different paths'] as const);
-  const usual = norm[signal];
+  const usual = baseline[signal];
   return { signal, observed, usual, reason: `${observed} ${unit}, against a usual ${Math.round(usual)} or fewer` };
 }

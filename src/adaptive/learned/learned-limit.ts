@@ -5,7 +5,7 @@ import { type Awaitable, DEFAULT_KEY } from '../../config';
 import { AddressFinder, requestClientFinder } from '../../http';
 import { checkedClock, systemClock } from '../../store';
 import { type FullLimit, fullLimitReader, lowestLimit } from '../full-limit';
-import type { Outcome } from './conduct';
+import type { ResponseKind } from './activity';
 import { Model, type Outlier } from './model';
 import { type LearnedLimitOptions, readOptions } from './options';
 
@@ -18,7 +18,7 @@ export interface LearnedLimit {
 
 const DEFAULT_PARTS = 20;
 
-function outcomeOf(req: Request, { statusCode }: Response): Outcome {
+function kindOf(req: Request, { statusCode }: Response): ResponseKind {
   // If refusals were errors, a tightened limit would supply the evidence for its own renewal.
   if (statusCode >= 500 || statusCode === 429 || req.rateLimit?.allowed === false) return 'unanswered';
   return statusCode >= 400 ? 'error' : 'ok';
@@ -41,10 +41,10 @@ export function learnedLimit(limit: FullLimit<Request>, options: LearnedLimitOpt
   const model = new Model(settings.for, settings.maxKeys);
   const watched = new WeakSet<Request>();
 
-  async function review(client: string, path: string, outcome: Outcome): Promise<void> {
+  async function review(client: string, path: string, response: ResponseKind): Promise<void> {
     const now = readClock();
     const wasOutlier = model.isOutlier(client, now);
-    const outlier = model.observe(client, now, path, outcome);
+    const outlier = model.observe(client, now, path, response);
     if (!outlier || wasOutlier) return;
     const effect = enforce ? 'Its limit is lowered.' : 'Set `enforce` to lower its limit.';
     if (onOutlier) await onOutlier(outlier);
@@ -58,7 +58,7 @@ export function learnedLimit(limit: FullLimit<Request>, options: LearnedLimitOpt
     // Routers rewrite these as the request goes on.
     const path = req.baseUrl + req.path;
     onFinished(res, () => {
-      review(client, path, outcomeOf(req, res)).catch(() =>
+      review(client, path, kindOf(req, res)).catch(() =>
         warnOfFault('the `onOutlier` or `clock` function failed, so an outlier may have gone unreported.'),
       );
     });

@@ -1,7 +1,7 @@
 import { type BoundedMap, boundedMap, detach } from '../../base';
-import { Conduct, type Outcome } from './conduct';
+import { Activity, type ResponseKind } from './activity';
+import { type Baseline, baselineOf, stepTowards } from './baseline';
 import { type Finding, judge } from './judge';
-import { type Norm, normOf, stepTowards } from './norm';
 
 /** A verdict on one client. */
 export interface Outlier extends Finding {
@@ -12,20 +12,20 @@ export interface Outlier extends Finding {
 }
 
 const LEARN_EVERY_MS = 3_600_000;
-const CONDUCT_MS = 6 * LEARN_EVERY_MS;
-const FEWEST_VOTES = 50;
-const LOOSER: Norm = { rate: Infinity, paths: Infinity, errors: 1 };
+const ACTIVITY_KEPT_MS = 6 * LEARN_EVERY_MS;
+const FEWEST_CLIENTS = 50;
+const LOOSER: Baseline = { rate: Infinity, paths: Infinity, errors: 1 };
 
-/** Learns the norm from the clients of each hour, and holds verdicts on those who are far from it. */
+/** Learns the baseline from the clients of each hour, and holds verdicts on those who are far from it. */
 export class Model {
-  private norm: Norm | undefined;
-  private readonly clients: BoundedMap<string, Conduct>;
+  private baseline: Baseline | undefined;
+  private readonly clients: BoundedMap<string, Activity>;
   /** Apart from `clients`, so that a crowd of new keys cannot push a verdict out. */
   private readonly verdicts: BoundedMap<string, Outlier>;
-  private lessonStart: number | undefined;
-  private readonly active = new Map<string, Conduct>();
-  private votes: Conduct[] = [];
-  private dissenters = 0;
+  private hourStart: number | undefined;
+  private readonly active = new Map<string, Activity>();
+  private sample: Activity[] = [];
+  private outlierCount = 0;
 
   constructor(
     private readonly verdictMs: number,
@@ -44,39 +44,39 @@ export class Model {
   }
 
   /** Returns the verdict, if this request brings one about or renews it. */
-  observe(id: string, now: number, path: string, outcome: Outcome): Outlier | undefined {
-    this.lessonStart ??= now;
-    if (now - this.lessonStart >= LEARN_EVERY_MS) this.learn(now);
+  observe(id: string, now: number, path: string, response: ResponseKind): Outlier | undefined {
+    this.hourStart ??= now;
+    if (now - this.hourStart >= LEARN_EVERY_MS) this.learn(now);
     const key = detach(id);
-    let conduct = this.clients.get(key);
-    if (!conduct || now - conduct.since >= CONDUCT_MS) {
-      conduct = new Conduct(now);
-      this.clients.set(key, conduct);
+    let activity = this.clients.get(key);
+    if (!activity || now - activity.since >= ACTIVITY_KEPT_MS) {
+      activity = new Activity(now);
+      this.clients.set(key, activity);
     }
-    conduct.add(now, path, outcome);
-    if (this.active.size < this.maxKeys) this.active.set(key, conduct);
+    activity.add(now, path, response);
+    if (this.active.size < this.maxKeys) this.active.set(key, activity);
 
-    const finding = this.norm && judge(conduct, this.norm);
+    const finding = this.baseline && judge(activity, this.baseline);
     if (!finding) return undefined;
     const outlier = Object.freeze({ key, ...finding, until: now + this.verdictMs });
     this.verdicts.set(key, outlier);
-    // The evidence is spent: only what it does from here on can renew the verdict.
+    // Only what it does from here on can renew the verdict.
     this.clients.delete(key);
     return outlier;
   }
 
-  /** Outliers have no vote, unless they are most of the clients: then it may be the API's use that has changed. */
+  /** Outliers are left out, unless they are most of the clients: then it may be the API's use that has changed. */
   private learn(now: number): void {
-    for (const [key, conduct] of this.active) {
-      if ((this.verdicts.peek(key)?.until ?? -Infinity) > (this.lessonStart as number)) this.dissenters++;
-      else this.votes.push(conduct);
+    for (const [key, activity] of this.active) {
+      if ((this.verdicts.peek(key)?.until ?? -Infinity) > (this.hourStart as number)) this.outlierCount++;
+      else this.sample.push(activity);
     }
     this.active.clear();
-    this.lessonStart = now;
-    if (this.votes.length + this.dissenters < FEWEST_VOTES) return;
-    const lesson = this.dissenters > this.votes.length ? LOOSER : normOf(this.votes);
-    this.norm = this.norm ? stepTowards(this.norm, lesson) : lesson;
-    this.votes = [];
-    this.dissenters = 0;
+    this.hourStart = now;
+    if (this.sample.length + this.outlierCount < FEWEST_CLIENTS) return;
+    const learned = this.outlierCount > this.sample.length ? LOOSER : baselineOf(this.sample);
+    this.baseline = this.baseline ? stepTowards(this.baseline, learned) : learned;
+    this.sample = [];
+    this.outlierCount = 0;
   }
 }

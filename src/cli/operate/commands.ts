@@ -5,17 +5,17 @@ import type { Inspection, Scope } from '../../limiter';
 import {
   type Action,
   allUsage,
+  type ChangeOptions,
   describeLimiter,
-  FleetHistory,
   highestUsage,
-  type Order,
+  RedisHistory,
   recentChanges,
   topClients,
 } from '../../ops';
 import type { SharedHistory } from '../../store';
 import { valueOption } from '../arguments';
 import { CliError, EXIT, type GlobalOptions, note, print } from '../output';
-import { withFleet, withOperator } from './fleet';
+import { withOperator, withPublished } from './connect';
 import { usageAsCsv, usageAsJson } from './usage-formats';
 import { bansView, changesView, clientView, listView, type TopReport, topView } from './views';
 
@@ -24,24 +24,24 @@ const KEY_HELP = 'an address, a user id, a token, a key as `top` shows it, or a 
 const DEFAULT_BAN_MS = 3_600_000;
 const MOST_CHANGES = 1000;
 
-const historyOf = ({ storage }: Inspection): FleetHistory => new FleetHistory(storage.control.history as SharedHistory);
+const historyOf = ({ storage }: Inspection): RedisHistory => new RedisHistory(storage.control.history as SharedHistory);
 
 function list(_options: object, command: Command): Promise<void> {
-  return withFleet(command, async (fleet) => {
-    const limiters = (await fleet.all()).map(describeLimiter);
-    print(command, limiters, () => (limiters.length > 0 ? listView(limiters) : [`No limiters. ${fleet.hint}`]));
+  return withPublished(command, async (published) => {
+    const limiters = (await published.all()).map(describeLimiter);
+    print(command, limiters, () => (limiters.length > 0 ? listView(limiters) : [`No limiters. ${published.hint}`]));
   });
 }
 
 function top(name: string | undefined, { count }: { count: number }, command: Command): Promise<void> {
-  return withFleet(command, async (fleet) => {
+  return withPublished(command, async (published) => {
     const reports: TopReport[] = [];
-    for (const limiter of name === undefined ? await fleet.all() : [await fleet.find(name)]) {
+    for (const limiter of name === undefined ? await published.all() : [await published.find(name)]) {
       const usage = await highestUsage(limiter, count);
       reports.push({ limiter: limiter.name, usage, ...(await topClients(historyOf(limiter), limiter.clock(), count)) });
     }
     print(command, reports, () =>
-      reports.length > 0 ? reports.flatMap(topView).slice(1) : [`No limiters. ${fleet.hint}`],
+      reports.length > 0 ? reports.flatMap(topView).slice(1) : [`No limiters. ${published.hint}`],
     );
   });
 }
@@ -80,21 +80,27 @@ function usage(_name: string, { rule }: { rule?: string }, command: Command): Pr
   });
 }
 
-function change(command: Command, action: Action, order: Order): Promise<void> {
+function change(command: Command, action: Action, options: ChangeOptions): Promise<void> {
   return withOperator(command, async (operator) => {
-    const { text, warning } = await operator.change(action, order);
+    const { text, warning } = await operator.change(action, options);
     print(command, { ok: true, limiter: operator.limiter.name, action: command.name(), warning }, () => [text]);
     if (warning) note(warning);
   });
 }
 
-function changeClient(_name: string, key: string, order: Order, command: Command): Promise<void> {
-  return change(command, command.name() as Action, { ...order, key });
+function changeClient(_name: string, key: string, options: ChangeOptions, command: Command): Promise<void> {
+  return change(command, command.name() as Action, { ...options, key });
 }
 
-function ban(_name: string, key: string, bare: number | undefined, order: Order, command: Command): Promise<void> {
-  if (bare !== undefined && order.for !== undefined) throw new CliError('give the duration once.', EXIT.usage);
-  return change(command, 'ban', { ...order, key, for: bare ?? order.for ?? DEFAULT_BAN_MS });
+function ban(
+  _name: string,
+  key: string,
+  bare: number | undefined,
+  options: ChangeOptions,
+  command: Command,
+): Promise<void> {
+  if (bare !== undefined && options.for !== undefined) throw new CliError('give the duration once.', EXIT.usage);
+  return change(command, 'ban', { ...options, key, for: bare ?? options.for ?? DEFAULT_BAN_MS });
 }
 
 /** The commands that look at and change running limiters, through Redis. */
@@ -112,7 +118,7 @@ export function addOperateCommands(program: Command): void {
   const onOverride = (name: string, description: string, action: Action): Command =>
     changing(name, description)
       .option('--key <key>', `one client rather than everyone: ${KEY_HELP}`)
-      .action((_name, order, command) => change(command, action, order));
+      .action((_name, options, command) => change(command, action, options));
 
   program.command('list').description('show the named limiters, with their rules and overrides').action(list);
   program

@@ -6,7 +6,7 @@ import { counted } from '../../ops';
 import { valueOption } from '../arguments';
 import { CliError, EXIT, note, print } from '../output';
 import { FORMATS } from './formats';
-import { LogFormat, type ReadingOptions } from './log-format';
+import { LogReader, type ReadingOptions } from './log-reader';
 import { Progress } from './progress';
 import { readLogs, STANDARD_INPUT } from './read-logs';
 import { type Report, reportData, reportLines } from './report';
@@ -92,16 +92,16 @@ async function replay(logs: string[], options: ReplayOptions, command: Command):
   if (logs.length === 0 && process.stdin.isTTY)
     throw new CliError('name a log, or pipe one to standard input.', EXIT.usage);
 
-  const format = new LogFormat(readHttpOptions({ ipv6Subnet: options.ipv6Subnet }).ipv6Subnet, options);
+  const reader = new LogReader(readHttpOptions({ ipv6Subnet: options.ipv6Subnet }).ipv6Subnet, options);
   const traffic = new Traffic();
   const progress = new Progress(process.stderr);
   try {
-    const skipped = await readLogs(logs.length > 0 ? logs : [STANDARD_INPUT], format, traffic, progress);
-    const totals = { requests: traffic.requests, skipped: skipped.count, formats: format.formatsRead() };
+    const skipped = await readLogs(logs.length > 0 ? logs : [STANDARD_INPUT], reader, traffic, progress);
+    const totals = { requests: traffic.requests, skipped: skipped.count, formats: reader.formatsRead() };
     const report = { ...totals, windowMs: options.window, ...tryLimits(traffic, options, progress) };
     progress.clear();
     if (skipped.first) note(`skipped ${counted(skipped.count, 'unreadable line')}. The first is ${skipped.first}`);
-    for (const warning of format.warnings()) note(warning);
+    for (const warning of reader.warnings()) note(warning);
     print(command, reportData(report, options.top !== undefined), () => reportLines(report));
   } finally {
     progress.clear();

@@ -6,7 +6,7 @@ import { parseTime } from './stamp';
 /** A line that belongs to a format and is not a request, such as a W3C header. It does not count as unreadable. */
 export const NOT_A_REQUEST = Symbol('not a request');
 
-type Reading = Entry | typeof NOT_A_REQUEST | undefined;
+type ParsedLine = Entry | typeof NOT_A_REQUEST | undefined;
 
 /** The user's flags, and what earlier lines of a file said about the later ones. */
 export interface FileState extends FieldNames {
@@ -15,14 +15,14 @@ export interface FileState extends FieldNames {
 }
 
 export type Format = { name: string; title: string; hasNamedFields?: true } & (
-  | { text: (line: string, file: FileState) => Reading; json?: undefined }
-  | { json: (fields: Fields, file: FileState) => Reading; text?: undefined }
+  | { text: (line: string, file: FileState) => ParsedLine; json?: undefined }
+  | { json: (fields: Fields, file: FileState) => ParsedLine; text?: undefined }
 );
 
 const ISO_TIME = String.raw`\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-][\d:]{4,5})`;
 
 /** A format that one pattern reads, with groups named as in `Entry`. A later `start` is the better time. */
-function pattern(source: string): (line: string) => Reading {
+function pattern(source: string): (line: string) => ParsedLine {
   const expression = new RegExp(source);
   return (line) => {
     const groups: Partial<Record<string, string>> | undefined = expression.exec(line)?.groups;
@@ -39,21 +39,21 @@ function pattern(source: string): (line: string) => Reading {
 function json(
   isOurs: (fields: Fields) => boolean,
   isRequest: (fields: Fields) => boolean = () => true,
-): (fields: Fields, file: FileState) => Reading {
+): (fields: Fields, file: FileState) => ParsedLine {
   return (fields, file) => {
     if (!isOurs(fields)) return undefined;
     return isRequest(fields) ? readFields(fields, file) : NOT_A_REQUEST;
   };
 }
 
-function readW3cHeader(line: string, file: FileState): Reading {
+function readW3cHeader(line: string, file: FileState): ParsedLine {
   const [, directive = '', value = ''] = /^#\s*([a-z-]+):(.*)/i.exec(line) ?? [];
   if (directive.toLowerCase() === 'fields') file.w3cColumns = value.trim().split(/\s+/);
   if (directive.toLowerCase() === 'date') file.w3cDate = value.trim().split(/\s/, 1)[0];
   return directive ? NOT_A_REQUEST : undefined;
 }
 
-function readW3c(line: string, file: FileState): Reading {
+function readW3c(line: string, file: FileState): ParsedLine {
   const text = line.trim();
   if (text.startsWith('#')) return readW3cHeader(text, file);
   if (!file.w3cColumns) return undefined;

@@ -4,7 +4,7 @@ import { CliError, reasonFor } from '../output';
 import { NOT_A_REQUEST } from './formats';
 import { EXPECTED } from './line-matcher';
 import { linesOf } from './lines';
-import type { LogFormat } from './log-format';
+import type { LogReader } from './log-reader';
 import type { Progress } from './progress';
 import type { Traffic } from './traffic';
 
@@ -50,7 +50,7 @@ function nothingReadable(paths: string[], { first, advice }: Skipped, lines: num
 /** Adds the requests of the logs at `paths` to `traffic`. Blank lines are neither requests nor skipped. */
 export async function readLogs(
   paths: string[],
-  format: LogFormat,
+  reader: LogReader,
   traffic: Traffic,
   progress: Progress,
 ): Promise<Skipped> {
@@ -58,16 +58,16 @@ export async function readLogs(
   let otherLines = 0;
   for (const path of paths) {
     let number = 0;
-    format.startFile();
+    reader.startFile();
     for await (const lines of linesAt(path)) {
       for (const line of lines) {
         number++;
-        const request = format.read(line);
+        const request = reader.read(line);
         if (request === NOT_A_REQUEST) otherLines++;
         else if (request) traffic.add(request);
         else if (line.trim() !== '') {
           if (skipped.count++ === 0) skipped.first = quote(path, number, line);
-          if (traffic.requests === 0) skipped.advice ??= format.adviceFor(line);
+          if (traffic.requests === 0) skipped.advice ??= reader.adviceFor(line);
         }
       }
       progress.show('Reading', traffic.requests);

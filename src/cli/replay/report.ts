@@ -1,7 +1,7 @@
 import { perDuration } from '../../base';
 import { counted, joined } from '../../ops';
 import { table } from '../output';
-import type { FormatRead } from './log-format';
+import type { FormatRead } from './log-reader';
 import { WHOLE_SHARE } from './suggest';
 import type { Tally } from './tally';
 

@@ -1,5 +1,5 @@
 import { DiskSort } from './disk-sort';
-import type { LoggedRequest } from './log-format';
+import type { LoggedRequest } from './log-reader';
 
 /** Added to a time, so that all times have as many digits, and sort as text. */
 const TIME_PADDING = 10 ** 13;

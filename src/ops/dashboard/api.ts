@@ -4,7 +4,7 @@ import { WeirError } from '../../base';
 import { is, optionsObject, validateArgument } from '../../config';
 import type { ClientKey, Inspection } from '../../limiter';
 import { NotFound, nameMeant, Operator } from '../operator';
-import type { Order } from '../preview';
+import type { ChangeOptions } from '../preview';
 import type { Action } from '../reports';
 import { withoutPackageName } from '../wording';
 import { accessOf, fail, jsonOnly, sameOriginOnly, writersOnly } from './guards';
@@ -19,7 +19,7 @@ const onOverride = { ...onClient, key: v.optional(key) };
 const jsonText = v.pipe(v.string(), v.parseJson(undefined, 'send JSON'));
 
 const lookUp = optionsObject({ key, plan: v.optional(is.label), method: v.optional(is.label) });
-const ORDERS: Record<Action, v.GenericSchema<unknown, Order & { preview?: boolean }>> = {
+const BODIES: Record<Action, v.GenericSchema<unknown, ChangeOptions & { preview?: boolean }>> = {
   reset: optionsObject(onClient),
   ban: optionsObject({ ...onClient, for: is.duration }),
   unban: optionsObject(onClient),
@@ -84,12 +84,12 @@ export function apiRouter(limiters: Inspection[]): Router {
   const router = Router().use(sameOriginOnly).get('/limiters', list).get('/limiters/:id', show);
   // The look-up is a POST too: a key may be a credential, and URLs end up in logs.
   router.post('/limiters/:id/inspect', jsonOnly, json(), inspect);
-  for (const action of Object.keys(ORDERS) as Action[]) {
+  for (const action of Object.keys(BODIES) as Action[]) {
     const act = answering(async (req) => {
-      const { preview, ...order } = bodyOf(req, ORDERS[action]);
+      const { preview, ...options } = bodyOf(req, BODIES[action]);
       const operator = operatorOf(req);
-      if (preview) return (await operator.prepare(action, order)).preview;
-      const { warning } = await operator.change(action, order).finally(() => statusOf(req).expire());
+      if (preview) return (await operator.prepare(action, options)).preview;
+      const { warning } = await operator.change(action, options).finally(() => statusOf(req).expire());
       return { ok: true, warning };
     });
     router.post(`/limiters/:id/${action}`, writersOnly, jsonOnly, json(), act);

@@ -4,8 +4,8 @@ import { type Awaitable, is, optionsObject, recordOf, validate } from '../../con
 import { type AnyLimiter, anyLimiter } from '../any-limiter';
 import type { Access } from '../reports';
 import { apiRouter } from './api';
-import { dashboardRouter } from './dashboard';
 import { admitOnly, protectResponse } from './guards';
+import { pageRouter } from './page-router';
 
 export type { Access };
 
@@ -41,6 +41,6 @@ const schema = optionsObject({
 export function adminRouter(options: AdminOptions): Router {
   const { limiters, authorize } = validate(schema, options);
   return Router()
-    .use(protectResponse, admitOnly(authorize), dashboardRouter())
+    .use(protectResponse, admitOnly(authorize), pageRouter())
     .use('/api', apiRouter([...new Set(limiters)]));
 }

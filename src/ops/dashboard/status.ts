@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../../base';
 import type { Ban, Inspection } from '../../limiter';
 import { describeLimiter } from '../describe';
-import { addCounts, MINUTE_MS, noCounts, recentChanges, STEP_MS, series, topClients } from '../ledger';
+import { addCounts, MINUTE_MS, noCounts, recentChanges, STEP_MS, series, topClients } from '../history';
 import { canRefuse } from '../preview';
 import { fullestQuotas } from '../quotas';
 import { recorderOf } from '../recorder';

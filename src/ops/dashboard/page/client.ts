@@ -8,10 +8,10 @@ import { amount, dotted, ending, sentence, visible } from './wording';
 const MOST_REFUSALS = 3;
 
 function remediesFor({ key, kind, rule, override }: Cause, context: Context): HTMLElement[] {
-  const order = { key, rule: rule ?? undefined };
+  const options = { key, rule: rule ?? undefined };
   if (kind === 'deny' || (kind === 'in flight' && !override)) return [];
-  if (kind !== 'limit' && kind !== 'in flight') return [changeButton('Lift', 'unban', order, context)];
-  const reset = kind === 'limit' && override?.limit !== 0 ? [changeButton('Reset', 'reset', order, context)] : [];
+  if (kind !== 'limit' && kind !== 'in flight') return [changeButton('Lift', 'unban', options, context)];
+  const reset = kind === 'limit' && override?.limit !== 0 ? [changeButton('Reset', 'reset', options, context)] : [];
   return override ? [...reset, clearButton('Clear override', override, context)] : reset;
 }
 

@@ -95,15 +95,15 @@ async function change(action: Action, given: { key?: string }): Promise<void> {
   if (isChanging) return;
   isChanging = true;
   const [{ limiter }, section] = [shown, activeSection];
-  const order = { ...given, force: true };
+  const options = { ...given, force: true };
   let question = '';
   try {
-    const preview = await post<Preview>(limiter, action, { ...order, preview: true });
+    const preview = await post<Preview>(limiter, action, { ...options, preview: true });
     const { text, warning } = preview;
     const isRisky = (warning && action !== 'unban') || (action === 'override' && given.key === undefined);
     if (isRisky && !window.confirm(visible(`${preview.question} ${warning ?? ''}`.trim()))) return;
     question = preview.question;
-    await post(limiter, action, order);
+    await post(limiter, action, options);
     say(warning ? 'shadow' : 'good', `${text} ${warning ?? ''}`, section);
   } catch (error) {
     const message = sentence((error as Error).message);

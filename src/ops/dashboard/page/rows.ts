@@ -9,7 +9,7 @@ export interface Context {
   now: number;
   banned: string[];
   pickClient(key: string): void;
-  change(action: Action, order: object): void;
+  change(action: Action, options: object): void;
 }
 
 export function clientLink(key: string, { pickClient, banned }: Context): HTMLElement {
@@ -17,8 +17,8 @@ export function clientLink(key: string, { pickClient, banned }: Context): HTMLEl
   return element('span', '', link, banned.includes(key) ? element('small', 'mark banned', 'banned') : '');
 }
 
-export function changeButton(label: string, action: Action, order: object, { change }: Context): HTMLElement {
-  return button('change', label, () => change(action, order));
+export function changeButton(label: string, action: Action, options: object, { change }: Context): HTMLElement {
+  return button('change', label, () => change(action, options));
 }
 
 export function clearButton(label: string, { rule, client }: Override, context: Context): HTMLElement {

@@ -32,7 +32,7 @@ function escaped(key: string): string {
 }
 
 /** Turns the lines of access logs into requests, and counts the formats that they were in. */
-export class LogFormat {
+export class LogReader {
   private readonly addresses: AddressFinder;
   private readonly counts = new Map<string, FormatRead>();
   private matcher: LineMatcher;

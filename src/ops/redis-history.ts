@@ -2,10 +2,10 @@ import type { SharedHistory } from '../store';
 import {
   CLIENTS_KEPT_MS,
   type History,
-  type Ledger,
   LISTS,
   LISTS_KEPT_MS,
   type List,
+  type MemoryHistory,
   MINUTE_MS,
   noCounts,
   periodsBetween,
@@ -13,10 +13,10 @@ import {
   type Ranking,
   startOf,
   TRAFFIC_KEPT_MS,
-} from './ledger';
+} from './history';
 import { OUTCOMES } from './outcomes';
+import { CLIENTS_AT_ONCE, MOST_LISTED, type Scored, TRACKED_CLIENTS } from './rankings';
 import type { TrafficPoint } from './reports';
-import { CLIENTS_AT_ONCE, MOST_LISTED, type Scored, TRACKED_CLIENTS } from './tally';
 
 // The kinds and fields here are part of the stored format: see docs/format.md before changing them.
 
@@ -28,10 +28,10 @@ const KINDS: Record<Ranking, string> = { heaviest: 'heaviest', mostRefused: 'ref
 const ALL_TIME = 0;
 
 /** The history of every process that records a limiter. */
-export class FleetHistory implements History {
+export class RedisHistory implements History {
   constructor(private readonly shared: SharedHistory) {}
 
-  add({ steps, minutes, lists }: Ledger): Promise<unknown> {
+  add({ steps, minutes, lists }: MemoryHistory): Promise<unknown> {
     const writes: Promise<unknown>[] = [];
     for (const step of steps.values()) {
       const counts = OUTCOMES.map((outcome): Scored => [`${step.at / 1000}:${outcome}`, step[outcome]]).filter(
@@ -39,9 +39,9 @@ export class FleetHistory implements History {
       );
       writes.push(this.shared.addCounts('traffic', startOf(step.at, PAGE_MS), counts, TRAFFIC_KEPT_MS + 2 * PAGE_MS));
     }
-    for (const [minute, tallies] of minutes) {
+    for (const [minute, rankings] of minutes) {
       for (const ranking of RANKINGS) {
-        const scores = tallies[ranking].top();
+        const scores = rankings[ranking].top();
         if (scores.length > 0)
           writes.push(this.shared.addScores(KINDS[ranking], minute, scores, RANKING_KEPT_MS, TRACKED_CLIENTS));
       }

@@ -5,12 +5,12 @@ import { asLastSeen, type Inspection, returnedRulesIn, withOverrides } from '../
 import type { RuleUsage } from './reports';
 
 /** What the app holds one client to. A rule whose `limit` is still a function has a limit that nobody knows. */
-export interface Terms {
+export interface ClientRules {
   plan: string | undefined;
   /** The rules of the `rules` function, if it is known what that gives for this client. */
   returned: Rule[] | undefined;
   /** Of the rules that share a count, as those of different plans do, the client's own. Undefined if none is. */
-  among(sharing: Rule[]): Rule | undefined;
+  ownRule(sharing: Rule[]): Rule | undefined;
 }
 
 /** The rules that users know of, by the count that they share. */
@@ -31,23 +31,27 @@ export function takesStoredKeys({ settings, policy }: Inspection): boolean {
   return settings.kind === 'limiter' && !settings.isCopy && rules.every(({ key }) => typeof key[0] !== 'function');
 }
 
-async function termsFromFunctions({ policy }: Inspection, client: string, plan: string | undefined): Promise<Terms> {
+async function rulesFromFunctions(
+  { policy }: Inspection,
+  client: string,
+  plan: string | undefined,
+): Promise<ClientRules> {
   const set = await policy.rulesFor({ request: client, method: '', url: '' }, plan);
   const rules = ((await set?.checks(client, 0)) ?? []).map(({ rule, limit, anchor }) => ({ ...rule, limit, anchor }));
   return {
     plan: set?.plan,
     returned: rules.filter(({ returned }) => returned),
-    among: ([{ counter }]) => rules.find((rule) => rule.counter === counter),
+    ownRule: ([{ counter }]) => rules.find((rule) => rule.counter === counter),
   };
 }
 
-async function termsAsLastSeen(limiter: Inspection, client: string, given: string | undefined): Promise<Terms> {
+async function rulesAsLastSeen(limiter: Inspection, client: string, given: string | undefined): Promise<ClientRules> {
   const { isComputed, book } = limiter.policy;
   const notes = isComputed ? await limiter.storage.control.notesOn(client) : {};
   const plan = given ?? (book.plans.has(notes.plan) ? notes.plan : undefined);
   const planRules = plan === undefined ? undefined : book.plans.get(plan);
   const returned = returnedRulesIn(limiter, notes);
-  const among = (sharing: Rule[]): Rule | undefined => {
+  const ownRule = (sharing: Rule[]): Rule | undefined => {
     const [first] = sharing;
     if (planRules === false) return undefined;
     if (first.returned)
@@ -56,20 +60,20 @@ async function termsAsLastSeen(limiter: Inspection, client: string, given: strin
     const own = first.scope === 'plan' ? sharing.find((rule) => planRules?.includes(rule)) : first;
     return own && (asLastSeen(limiter, own, client, notes) ?? own);
   };
-  return { plan, returned, among };
+  return { plan, returned, ownRule };
 }
 
-/** With `plan`, the terms that the client would have under that plan. */
-export function termsOf(limiter: Inspection, client: string, plan?: string): Promise<Terms> {
-  const lastSeen = (): Promise<Terms> => termsAsLastSeen(limiter, client, plan);
+/** With `plan`, the rules that the client would have under that plan. */
+export function clientRulesOf(limiter: Inspection, client: string, plan?: string): Promise<ClientRules> {
+  const lastSeen = (): Promise<ClientRules> => rulesAsLastSeen(limiter, client, plan);
   // An app's function may throw for a key that it has never heard of.
   return limiter.policy.isComputed && takesStoredKeys(limiter)
-    ? termsFromFunctions(limiter, client, plan).catch(lastSeen)
+    ? rulesFromFunctions(limiter, client, plan).catch(lastSeen)
     : lastSeen();
 }
 
 /** One client's state under one rule. */
-export interface Reading {
+export interface RuleState {
   /** By the store's clock. */
   now: number;
   rule: Rule;
@@ -82,7 +86,7 @@ export interface Reading {
   degraded: boolean;
 }
 
-export async function readState(limiter: Inspection, rule: Rule, key: string): Promise<Reading> {
+export async function readState(limiter: Inspection, rule: Rule, key: string): Promise<RuleState> {
   const { storage, clock, settings } = limiter;
   const cost = hasFixedCost(rule) ? (rule.cost as number) : 1;
   const checks = [{ ...bareCheckOf(rule, clock()), cost }];

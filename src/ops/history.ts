@@ -1,6 +1,6 @@
 import { OUTCOMES, type Outcome } from './outcomes';
+import { FrequentKeys, highest, type Scored, Scores } from './rankings';
 import type { Change, ClientCount, Counts, TopClients, TrafficPoint } from './reports';
-import { highest, type Scored, Scores, Tally } from './tally';
 
 export const STEP_MS = 5000;
 export const MINUTE_MS = 60_000;
@@ -84,23 +84,23 @@ function open<T>(periods: Map<number, T>, start: number, keptMs: number, entry: 
 }
 
 /** A history in memory, of bounded size. */
-export class Ledger implements History {
+export class MemoryHistory implements History {
   readonly steps = new Map<number, TrafficPoint>();
-  readonly minutes = new Map<number, Record<Ranking, Tally>>();
+  readonly minutes = new Map<number, Record<Ranking, FrequentKeys>>();
   readonly lists = { refusals: new Scores(), quotas: new Scores(), changes: new Scores() };
 
   add(outcome: Outcome, key: string, now: number): void {
     this.step(startOf(now, STEP_MS))[outcome]++;
-    const tallies = this.minute(startOf(now, MINUTE_MS));
-    tallies.heaviest.add(key);
-    if (outcome === 'refused' || outcome === 'banned') tallies.mostRefused.add(key);
+    const rankings = this.minute(startOf(now, MINUTE_MS));
+    rankings.heaviest.add(key);
+    if (outcome === 'refused' || outcome === 'banned') rankings.mostRefused.add(key);
   }
 
-  absorb({ steps, minutes, lists }: Ledger): this {
+  absorb({ steps, minutes, lists }: MemoryHistory): this {
     for (const step of steps.values()) addCounts(this.step(step.at), step);
-    for (const [start, tallies] of minutes) {
+    for (const [start, rankings] of minutes) {
       for (const ranking of RANKINGS)
-        for (const entry of tallies[ranking].top()) this.minute(start)[ranking].add(...entry);
+        for (const entry of rankings[ranking].top()) this.minute(start)[ranking].add(...entry);
     }
     for (const list of LISTS) for (const entry of lists[list].top().reverse()) this.lists[list].set(...entry);
     return this;
@@ -122,8 +122,11 @@ export class Ledger implements History {
     return this.steps.get(at) ?? open(this.steps, at, TRAFFIC_KEPT_MS + MINUTE_MS, { at, ...noCounts() });
   }
 
-  private minute(start: number): Record<Ranking, Tally> {
+  private minute(start: number): Record<Ranking, FrequentKeys> {
     const known = this.minutes.get(start);
-    return known ?? open(this.minutes, start, CLIENTS_KEPT_MS, { heaviest: new Tally(), mostRefused: new Tally() });
+    return (
+      known ??
+      open(this.minutes, start, CLIENTS_KEPT_MS, { heaviest: new FrequentKeys(), mostRefused: new FrequentKeys() })
+    );
   }
 }

@@ -18,7 +18,7 @@ function linkAssets(page: string, { originalUrl }: Request): string {
   return page.replace(/(?<=")assets\/[\w.]+/g, (asset) => escapeUrl(`${folder}/${asset}${query}`));
 }
 
-export function dashboardRouter(): Router {
+export function pageRouter(): Router {
   return Router()
     .use('/assets', serveStatic(ASSETS_FOLDER, { index: false, redirect: false }))
     .get('/', (req, res, next) => {

@@ -1,7 +1,7 @@
-import type { Conduct } from './conduct';
+import type { Activity } from './activity';
 
 /** What this API's clients usually do. */
-export interface Norm {
+export interface Baseline {
   /** Nine clients in ten make no more requests than this in their busiest minute. */
   rate: number;
   /** Nine clients in ten ask for no more different paths than this. */
@@ -12,15 +12,15 @@ export interface Norm {
 
 const USUAL_QUANTILE = 0.9;
 const LEAST_ERROR_SHARE = 0.01;
-/** However many clients a burst has, and whatever they do, it moves the norm by this factor for each lesson. */
+/** However many clients a burst has, and whatever they do, it moves the baseline by this factor at most in an hour. */
 const LARGEST_STEP = 1.1;
 
 function usualOf(values: number[]): number {
   return Float64Array.from(values).sort()[Math.floor(USUAL_QUANTILE * (values.length - 1))];
 }
 
-/** Each client has one vote, however many requests it made. */
-export function normOf(clients: Conduct[]): Norm {
+/** Each client counts once, however many requests it made. */
+export function baselineOf(clients: Activity[]): Baseline {
   const answered = clients.filter((client) => client.answered > 0);
   const errorShares = answered.reduce((sum, client) => sum + client.errors / client.answered, 0);
   return {
@@ -30,8 +30,8 @@ export function normOf(clients: Conduct[]): Norm {
   };
 }
 
-export function stepTowards(from: Norm, to: Norm): Norm {
-  const step = (signal: keyof Norm): number =>
+export function stepTowards(from: Baseline, to: Baseline): Baseline {
+  const step = (signal: keyof Baseline): number =>
     Math.min(from[signal] * LARGEST_STEP, Math.max(from[signal] / LARGEST_STEP, to[signal]));
   return { rate: step('rate'), paths: step('paths'), errors: step('errors') };
 }

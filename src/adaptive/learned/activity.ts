@@ -3,10 +3,10 @@ import { PathSketch } from './path-sketch';
 const MINUTE_MS = 60_000;
 
 /** What became of a request. `'unanswered'` says nothing of the client: it was refused, or the server failed. */
-export type Outcome = 'ok' | 'error' | 'unanswered';
+export type ResponseKind = 'ok' | 'error' | 'unanswered';
 
 /** What one client has done since `since`, in fixed space. */
-export class Conduct {
+export class Activity {
   /** The most requests in one minute. */
   peakRate = 0;
   answered = 0;
@@ -19,7 +19,7 @@ export class Conduct {
     this.minuteStart = since;
   }
 
-  add(now: number, path: string, outcome: Outcome): void {
+  add(now: number, path: string, response: ResponseKind): void {
     // A clock that steps back must not make many minutes into one.
     if (now < this.minuteStart || now - this.minuteStart >= MINUTE_MS) {
       this.minuteStart = now;
@@ -27,7 +27,7 @@ export class Conduct {
     }
     this.peakRate = Math.max(this.peakRate, ++this.inMinute);
     this.paths.add(path);
-    if (outcome !== 'unanswered') this.answered++;
-    if (outcome === 'error') this.errors++;
+    if (response !== 'unanswered') this.answered++;
+    if (response === 'error') this.errors++;
   }
 }

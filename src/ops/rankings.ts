@@ -16,7 +16,7 @@ export function highest(entries: Iterable<Scored>, most: number): Scored[] {
  * Finds the frequent keys of a stream in bounded memory, after Misra and Gries. A key that makes up more than 1 in 500
  * of the stream is sure to be there, however many others come.
  */
-export class Tally {
+export class FrequentKeys {
   private readonly entries = new Map<string, { count: number; weight: number }>();
 
   add(key: string, count = 1): void {

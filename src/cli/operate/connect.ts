@@ -10,13 +10,13 @@ const { redis, prefix } = commonEntries(v.never());
 const location = v.object({ redis, prefix });
 
 /** Connects for the length of `work`. What Redis has not taken by then is dropped, never sent later. */
-export async function withFleet(command: Command, work: (fleet: Published) => Promise<void>): Promise<void> {
+export async function withPublished(command: Command, work: (published: Published) => Promise<void>): Promise<void> {
   const given = command.optsWithGlobals<GlobalOptions>();
   if (!given.redis?.trim()) throw new CliError('say where Redis is, with --redis <url> or REDIS_URL.', EXIT.usage);
   const { redis: url, prefix } = validate(location, given);
-  const fleet = new Published(url as string, prefix);
+  const published = new Published(url as string, prefix);
   try {
-    await work(fleet);
+    await work(published);
   } catch (error) {
     if (error instanceof NotFound) throw new CliError(error.message, EXIT.notFound);
     if (!(error instanceof WeirError && error.code === 'WEIR_STORE_UNAVAILABLE' && error.cause instanceof Error))
@@ -25,12 +25,12 @@ export async function withFleet(command: Command, work: (fleet: Published) => Pr
     const { host } = new URL(url as string);
     throw new CliError(`cannot reach Redis at ${host}: ${error.cause.message}`, EXIT.unavailable);
   } finally {
-    await fleet.close();
+    await published.close();
   }
 }
 
 export function withOperator(command: Command, work: (operator: Operator) => Promise<void>): Promise<void> {
   const { SUDO_USER, USER, USERNAME } = process.env;
   const who = { by: SUDO_USER || USER || USERNAME || null, via: 'command' } as const;
-  return withFleet(command, async (fleet) => work(new Operator(await fleet.find(command.args[0]), who)));
+  return withPublished(command, async (published) => work(new Operator(await published.find(command.args[0]), who)));
 }
