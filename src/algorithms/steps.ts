@@ -1,4 +1,4 @@
-import { type Amendment, amend } from './amend';
+import { type Amendment, amend, forgetUsage } from './amend';
 import { admit, peek, refuse, refusingIndex } from './decide';
 import type { Check, State } from './types';
 
@@ -10,7 +10,11 @@ export type Step = 'consume' | 'peek' | Amendment;
 /** What a store does, atomically, to the states of one request: `states[i]` belongs to `checks[i]`. */
 export function runStep(step: Step, checks: Check[], states: State[], now: number): void {
   if (step !== 'consume' && step !== 'peek') {
-    for (let i = 0; i < checks.length; i++) amend(step, states[i], checks[i], now);
+    for (let i = 0; i < checks.length; i++) {
+      if (step !== 'charge' || checks[i].lockout !== true) amend(step, states[i], checks[i], now);
+      // A client starts afresh after a lockout, so a cost that is settled during one is forgotten too.
+      else if (i > 0 && states[i].bannedUntil > now) forgetUsage(states[i - 1]);
+    }
     return;
   }
   peek(checks, states, now);

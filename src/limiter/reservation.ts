@@ -77,6 +77,9 @@ export class Reservation {
           : checkOf(rule, limit, cost - check.cost, rule.periods ? keeper.clock() : 0, anchor),
       );
       correction.clients.push(client);
+      if (isRefund || !operation.checks[index + 1]?.lockout) continue;
+      charge.checks.push(operation.checks[index + 1]);
+      charge.clients.push(client);
     }
     const refunded = refund.checks.length > 0 && keeper.amend(refund, operation);
     return charge.checks.length === 0 ? refunded : Promise.all([refunded, keeper.amend(charge)]);

@@ -12,6 +12,17 @@ onEveryStore((kit, store) => {
   /** Spends the rule, and gives the first refusal. */
   const offend = async (limiter, key = 'a') => (await inTurn(limiter, key, 4))[3];
 
+  test.each(ALGORITHMS)('%s: a cost that is settled during a lockout does not outlast it', async (algorithm) => {
+    const limiter = kit.limiter({ ...QUARTER, algorithm, burst: /bucket/.test(algorithm) ? 3 : undefined });
+    const [early, late] = await inTurn(limiter, 'a', 4);
+    await early.settle(10);
+    expect(await limiter.peek('a')).toMatchObject({ allowed: false, retryAfterMs: HOUR });
+    kit.clock.advance(HOUR);
+    expect(await limiter.peek('a')).toMatchObject({ allowed: true, remaining: 3 });
+    await late.settle(2);
+    expect(await limiter.peek('a')).toMatchObject({ allowed: true, remaining: 2 });
+  });
+
   test.each([
     ...ALGORITHMS.map((algorithm) => [
       algorithm,

@@ -125,7 +125,9 @@ class RuleModel {
   }
 
   settle(charge: Charge, now: bigint, trueCost: bigint) {
+    if (now < this.lockedUntil) return;
     if (trueCost > charge.cost) this.charge(now, trueCost - charge.cost);
+    else if (!this.charges.includes(charge)) return;
     else if (!this.rule.algorithm.endsWith('bucket')) charge.cost = trueCost;
     else {
       const undrained = larger(0n, charge.cost * this.window - (now - charge.time) * this.limit);

@@ -22,8 +22,8 @@ interface Refusal {
 /** Whether the state that Redis sent is enough to give the answer that Redis would. */
 function isEnough(check: RuleCheck, state: State, now: number): boolean {
   if (state.bannedUntil > now) return true;
-  // Slots free up at any moment, and Redis must hear of each strike.
-  if (check.algorithm.kind === 'concurrency' || check.rule.hidden === 'strikes') return false;
+  // Slots free up at any moment.
+  if (check.algorithm.kind === 'concurrency') return false;
   // Of a log we know only the oldest entry.
   return !check.algorithm.keepsLog || state.free + 1 >= check.cost || check.cost > check.capacity;
 }
@@ -56,11 +56,11 @@ export class KnownRefusals {
       if (checks[i].counter !== refusal.checks[i].counter || !isEnough(checks[i], states[i], now)) return undefined;
     }
     runStep('peek', checks, states, now);
-    // Redis must hear of the refusal that starts a lockout.
-    if (checks.some(({ lockout }, i) => lockout && states[i].waitMs === 0 && states[i - 1].waitMs > 0))
-      return undefined;
     const result = { now, states, fallback: undefined };
-    return isRefused(operation, result) ? result : undefined;
+    if (!isRefused(operation, result)) return undefined;
+    // Redis must hear of a refusal that changes a state: a strike, or the start of a lockout.
+    runStep('consume', checks, states, now);
+    return states.some(({ changed }) => changed) ? undefined : result;
   }
 
   /** Takes note of an answer from Redis. */
