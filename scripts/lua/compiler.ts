@@ -4,6 +4,7 @@ import ts from 'typescript';
 import { LuaLibImportKind, LuaTarget, transpileString } from 'typescript-to-lua';
 import { algorithms } from '../../src/algorithms';
 import { Inliner } from './inliner';
+import { memberOf } from './syntax';
 
 /** The object that each algorithm's file exports, by name. Those that users can name come first, and are tried first. */
 function findAlgorithms(files: ts.SourceFile[]): Map<string, ts.Declaration> {
@@ -47,13 +48,16 @@ export function compileSteps(folder: string): Map<string, string> {
   const paths = readdirSync(folder).map((name) => join(folder, name));
   const program = ts.createProgram(paths, { strict: true, types: [], lib: ['lib.es2022.d.ts'] });
   const fileAt = (path: string): ts.SourceFile => program.getSourceFile(path) as ts.SourceFile;
-  const inliner = new Inliner(program.getTypeChecker(), findAlgorithms(paths.map(fileAt)));
+  const checker = program.getTypeChecker();
+  const all = findAlgorithms(paths.map(fileAt));
+  const withoutLogs = new Map([...all].filter(([, algorithm]) => !memberOf(algorithm, 'keepsLog')));
   const types = fileAt(join(folder, 'types.ts')).text.replaceAll('export ', '');
 
   const functions = fileAt(join(folder, 'steps.ts')).statements.filter(ts.isFunctionDeclaration);
   return new Map(
     functions.map((declaration) => {
       const { name, parameters } = declaration;
+      const inliner = new Inliner(checker, name?.text === 'admitAlone' ? withoutLogs : all);
       const variables = `declare let result: unknown, ${parameters.map((parameter) => parameter.getText())};`;
       const args = parameters.map((parameter) => parameter.name.getText());
       return [name?.text as string, toLua(types + variables + inliner.expand(declaration, args, 'result'))];

@@ -76,14 +76,14 @@ export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
   const indexByKey = new Map<string, number>();
   const indexes: number[] = [];
   for (const key of firstKeys) indexByKey.set(key, indexByKey.size + 1);
-  const runs: { head: string; count: number }[] = [];
+  const runs: { head: string; tail: string; count: number }[] = [];
   let hasLog = false;
   let previous: Call | undefined;
   for (const call of calls) {
     const { step, checks } = call.operation;
     if (checks !== previous?.operation.checks || step !== previous.operation.step || call.now !== previous.now) {
-      const head = `${step}\0${call.now ?? ''}\0${encodeChecks(call.operation)}`;
-      if (head !== runs.at(-1)?.head) runs.push({ head, count: 0 });
+      const [head, tail] = [`${step}\0${call.now ?? ''}\0`, encodeChecks(call.operation)];
+      if (head !== runs.at(-1)?.head || tail !== runs.at(-1)?.tail) runs.push({ head, tail, count: 0 });
       hasLog ||= checks.some(({ algorithm }) => algorithm.keepsLog);
     }
     previous = call;
@@ -92,7 +92,7 @@ export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
   }
   const isInOrder = firstKeys.length === 0 && indexes.length === indexByKey.size;
   let text = `${hasLog ? 'log' : ''}\0${isInOrder ? '' : `[${indexes}]`}\0`;
-  for (const { head, count } of runs) text += `${head}${count}\0`;
+  for (const { head, tail, count } of runs) text += `${head}${count}\0${tail}`;
   return { keys: [...indexByKey.keys()], text };
 }
 
