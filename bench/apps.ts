@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Server } from 'node:http';
 import express, { type RequestHandler } from 'express';
-import { steadyShape } from '../dist/adapters/express';
+import { steadyShape } from '../src/adapters/express';
 import { clientFor, createContender, type Setup, weirOptions } from './contenders';
 
 /** The second is a control, which shows how much of our figure comes from making Express itself faster. */

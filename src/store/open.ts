@@ -1,4 +1,4 @@
-import { type Logger, Shared } from '../base';
+import { Shared } from '../base';
 import type { Operation, Rule, Settings } from '../config';
 import { type Clock, systemClock } from './clock';
 import type { Result, SharedStore, Store, StoreContext } from './contract';
@@ -54,37 +54,15 @@ function inMemory({ name, prefix, maxKeys }: Settings, clock: Clock): Storage {
   return { kind: 'memory', store: new MemoryStore(clock, tables), control, close: async () => void share?.release() };
 }
 
-// The modules below are loaded when they are needed, so that those who count in memory never pay for them.
-
-export function loadRedis(): typeof import('./redis') {
-  return require('./redis');
-}
-
-function onSharedStore(settings: Settings, { name, rules, clock, onLateCharge }: StorageOwner): Storage {
-  const { redis, prefix, timeout: timeoutMs, maxKeys, prefetch, syncEvery, onStoreError } = settings;
-  const shortcut = prefetch ? 'prefetch' : syncEvery === undefined ? undefined : 'syncEvery';
-  // A login's `reset(name)` goes by notes, and may be called in any process.
-  const sharesNotes = settings.isLogin || (settings.name !== undefined && !settings.isCopy);
-  const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, rules, sharesNotes, shortcut };
-  const access = redis ? loadRedis().openRedis(redis, context) : (settings.store as StoreProvider).open(context);
-
-  const { FailoverStore } = require('./failover') as typeof import('./failover');
-  const { PrefetchStore } = require('./prefetch') as typeof import('./prefetch');
-  const logger: Logger = settings.logger;
-  const options = { onStoreError, maxKeys, clock, timeoutMs, syncEveryMs: syncEvery, logger, onLateCharge };
-  const failover = new FailoverStore(access.store, access.health, options);
-  const store = prefetch ? new PrefetchStore(failover, clock) : failover;
-  const control = access.control ?? new MemoryControl(undefined, maxKeys);
-  const close = async (): Promise<void> => {
-    failover.close();
-    access.release();
-  };
-  return { kind: redis ? 'redis' : 'other', store, control, health: access.health, ping: access.ping, close };
+/** Loaded when it is first needed, so that those who count in memory never pay for it. */
+export function loadRedis(): typeof import('./shared') {
+  return require('./shared');
 }
 
 export function openStorage(settings: Settings, owner: StorageOwner): Storage {
   const { name, redis, prefix, timeout, maxKeys, prefetch, syncEvery, onStoreError, isCopy } = settings;
   if (!redis && !settings.store) return inMemory(settings, owner.clock ?? systemClock);
+  const { onSharedStore } = loadRedis();
   // Another store checks each limiter's rules as it opens, and a clock rules all that its storage does.
   if (name === undefined || !redis || owner.clock || isCopy) return onSharedStore(settings, owner);
 

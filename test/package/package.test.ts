@@ -121,12 +121,15 @@ test('every entry point gives import and require the same exports', async () => 
 
 test('the main entry point loads no other, and ioredis only for a URL', async () => {
   const others =
-    /dist.(admin|adaptive|prometheus|otel|metrics|cli|flexible)\b|node_modules.(rate-limiter-flexible|commander|prom-client|@opentelemetry)/;
+    /src.(ops|adaptive|cli|store.flexible)\b|node_modules.(rate-limiter-flexible|commander|prom-client|@opentelemetry)/;
   const inProcess = await node(projects.current, ['loaded.cjs']);
   const withUrl = await node(projects.current, ['loaded.cjs'], onRedis());
   expect(inProcess + withUrl).not.toMatch(others);
-  expect(inProcess).not.toContain('ioredis');
-  expect(withUrl).toContain('ioredis');
+  for (const redisCode of ['node_modules/ioredis', 'src/store/redis', 'src/store/failover']) {
+    expect(inProcess).not.toContain(redisCode);
+    expect(withUrl).toContain(redisCode);
+  }
+  expect(inProcess).not.toContain('@date-fns');
 });
 
 test("it follows the fake timers of a user's jest", async () => {

@@ -1,0 +1,33 @@
+// Bundles each entry point into dist. Node takes 0.4 ms to load a file, so one for each source would add 50 ms to a start.
+import { join, relative } from 'node:path';
+import { build } from 'rolldown';
+import { bin, exports as entryPoints } from '../package.json';
+
+const root = join(__dirname, '..');
+/** `open.ts` loads it with `require`, and only for a limiter that does not count in memory. */
+const LAZY = 'store/shared';
+
+const published = Object.values(entryPoints).flatMap((target) => (typeof target === 'string' ? [] : target.default));
+const names = [...published, bin.weir].map((path) => relative('dist', path).replace(/\.js$/, ''));
+
+void build({
+  cwd: root,
+  input: Object.fromEntries([...names, LAZY].map((name) => [name, `./src/${name}.ts`])),
+  platform: 'node',
+  external: [/^[\w@]/, /package\.json$/],
+  plugins: [
+    {
+      name: 'lazy',
+      resolveId: (path, _importer, { kind }) =>
+        kind === 'require-call' && path === './shared' ? { id: `../${LAZY}.js`, external: true } : null,
+    },
+  ],
+  output: {
+    dir: 'dist',
+    format: 'cjs',
+    chunkFileNames: 'chunks/[name].js',
+    esModule: true,
+    strict: true,
+    cleanDir: true,
+  },
+});

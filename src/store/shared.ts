@@ -1,0 +1,29 @@
+import type { Settings } from '../config';
+import type { StoreContext } from './contract';
+import { FailoverStore } from './failover';
+import { MemoryControl } from './memory';
+import type { Storage, StorageOwner, StoreProvider } from './open';
+import { PrefetchStore } from './prefetch';
+import { openRedis } from './redis';
+
+export { openDirectory } from './redis';
+
+/** Stacks the stores of a limiter that counts on Redis, or on the `store` that it was given. */
+export function onSharedStore(settings: Settings, { name, rules, clock, onLateCharge }: StorageOwner): Storage {
+  const { redis, prefix, timeout: timeoutMs, maxKeys, prefetch, syncEvery, onStoreError, logger } = settings;
+  const shortcut = prefetch ? 'prefetch' : syncEvery === undefined ? undefined : 'syncEvery';
+  // A login's `reset(name)` goes by notes, and may be called in any process.
+  const sharesNotes = settings.isLogin || (settings.name !== undefined && !settings.isCopy);
+  const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, rules, sharesNotes, shortcut };
+  const access = redis ? openRedis(redis, context) : (settings.store as StoreProvider).open(context);
+
+  const options = { onStoreError, maxKeys, clock, timeoutMs, syncEveryMs: syncEvery, logger, onLateCharge };
+  const failover = new FailoverStore(access.store, access.health, options);
+  const store = prefetch ? new PrefetchStore(failover, clock) : failover;
+  const control = access.control ?? new MemoryControl(undefined, maxKeys);
+  const close = async (): Promise<void> => {
+    failover.close();
+    access.release();
+  };
+  return { kind: redis ? 'redis' : 'other', store, control, health: access.health, ping: access.ping, close };
+}
