@@ -1,13 +1,11 @@
 import { SLOT_RETRY_MS, type State } from '../algorithms';
 import { checkCostNames, type Operation, type Policy, type RuleCheck, type Subject } from '../config';
-import type { Result } from '../store';
+import { isRefused, type Result } from '../store';
 import { readCost } from './arguments';
 import type { Lease } from './leases';
 import { type Keeper, measuresCost, Reservation, settledCosts } from './reservation';
 import type { Decision, DecisionOutcome, RuleStatus } from './types';
 
-const NONE: readonly string[] = Object.freeze([]);
-const UNAVAILABLE_RETRY_MS = 1000;
 const UNLIMITED: RuleStatus = { name: '', limit: Infinity, remaining: Infinity, used: 0, overage: 0, resetMs: 0 };
 
 /** The limiter, as a decision needs it. */
@@ -38,6 +36,9 @@ export interface Details {
   refused: Subject | undefined;
 }
 
+const isHidden = ({ rule }: RuleCheck): boolean => rule.hidden !== undefined;
+const mustWait = ({ waitMs }: State): boolean => waitMs > 0;
+
 /** The state of the lockout that follows a check, or else the check's own. */
 function lockoutOf(checks: RuleCheck[], states: State[], index: number): State {
   return states[checks[index + 1]?.lockout ? index + 1 : index];
@@ -56,17 +57,24 @@ function statusOf(check: RuleCheck, state: State, lockout: State, now: number): 
   };
 }
 
-/** The position of the tightest rule: one that can refuse, with the longest wait, then least left, then latest reset. */
+/** The indexes of the checks that a decision lists as its `rules`. The limit on new credentials shows only when it refuses. */
+function listedOf(checks: RuleCheck[], states: State[]): number[] {
+  const all = checks.map((_, index) => index);
+  return checks.some(isHidden)
+    ? all.filter((i) => !isHidden(checks[i]) || (checks[i].guard && states[i].waitMs > 0))
+    : all;
+}
+
+/** Where the tightest is in `rules`: one that can refuse, with the longest wait, then least left, then latest reset. */
 function tightestOf(rules: RuleStatus[], listed: number[], checks: RuleCheck[], states: State[]): number {
-  const leniency = (position: number): number =>
-    checks[listed[position]].shadow ? 2 : Number(checks[listed[position]].soft);
-  const waitMs = (position: number): number =>
-    Math.max(states[listed[position]].waitMs, lockoutOf(checks, states, listed[position]).waitMs);
+  // A soft rule refuses nobody, and a shadow rule sets no headers either.
+  const weightOf = ({ shadow, soft }: RuleCheck): number => (shadow ? 0 : soft ? 1 : 2);
+  const waitMsAt = (index: number): number => Math.max(states[index].waitMs, lockoutOf(checks, states, index).waitMs);
   let tightest = 0;
   for (let position = 1; position < rules.length; position++) {
     const lead =
-      leniency(tightest) - leniency(position) ||
-      waitMs(position) - waitMs(tightest) ||
+      weightOf(checks[listed[position]]) - weightOf(checks[listed[tightest]]) ||
+      waitMsAt(listed[position]) - waitMsAt(listed[tightest]) ||
       rules[tightest].remaining - rules[position].remaining ||
       rules[position].resetMs - rules[tightest].resetMs;
     if (lead > 0) tightest = position;
@@ -74,75 +82,96 @@ function tightestOf(rules: RuleStatus[], listed: number[], checks: RuleCheck[], 
   return tightest;
 }
 
+/** What the checks that objected to a request make of it. */
+interface Verdict {
+  outcome: DecisionOutcome;
+  retryAfterMs: number;
+  violated: readonly string[];
+  /** The client that is banned, and when the last of its bans ends. */
+  ban?: { client: string; until: number };
+}
+
+const ALLOWED: Verdict = { outcome: 'allowed', retryAfterMs: 0, violated: Object.freeze([]) };
+const UNAVAILABLE: Verdict = { ...ALLOWED, outcome: 'unavailable', retryAfterMs: 1000 };
+
+function verdictOf({ checks, clients }: Operation, { states, now }: Result, isShadow: boolean): Verdict {
+  const violated: string[] = [];
+  let retryAfterMs = 0;
+  let ban: Verdict['ban'];
+  for (let i = 0; i < checks.length; i++) {
+    const { waitMs, bannedUntil } = states[i];
+    if (waitMs === 0) continue;
+    const { rule, shadow } = checks[i];
+    // A manual ban is also marked on the rules' own states, and is named only if none of those is.
+    if (rule.hidden === 'ban' ? violated.length === 0 : !violated.includes(rule.name)) violated.push(rule.name);
+    if (shadow || isShadow) continue;
+    retryAfterMs = Math.max(retryAfterMs, waitMs);
+    if (bannedUntil > now) ban = { client: clients[i], until: Math.max(bannedUntil, ban?.until ?? 0) };
+  }
+  return { outcome: ban ? 'banned' : retryAfterMs > 0 ? 'refused' : 'shadow', retryAfterMs, violated, ban };
+}
+
+/** How long the leaky buckets hold a request that they have admitted. */
+function holdMsOf(checks: RuleCheck[], states: State[]): number {
+  let longestMs = 0;
+  for (let i = 0; i < checks.length; i++) {
+    const { algorithm, shadow, soft } = checks[i];
+    if (algorithm.holdMs && !shadow && !soft) longestMs = Math.max(longestMs, algorithm.holdMs(states[i], checks[i]));
+  }
+  return longestMs;
+}
+
 /** A store's result, read as a decision. Its public fields never change. */
 export class InternalDecision implements Decision {
   readonly allowed: boolean;
-  readonly outcome: DecisionOutcome = 'allowed';
+  readonly outcome: DecisionOutcome;
   readonly limiter: string;
   readonly key: string;
   readonly rule: string;
   readonly limit: number;
   readonly remaining: number;
   readonly used: number;
-  readonly retryAfterMs: number = 0;
+  readonly retryAfterMs: number;
   readonly resetMs: number;
-  readonly delayMs: number = 0;
-  readonly rules: RuleStatus[] = [];
-  readonly violated: readonly string[] = NONE;
+  readonly delayMs: number;
+  readonly rules: RuleStatus[];
+  readonly violated: readonly string[];
   readonly degraded: boolean;
   readonly #details: Details;
 
   constructor(issuer: Issuer, operation: Operation, result: Result) {
     const { checks, clients } = operation;
     const { now, states, fallback } = result;
-    const listed: number[] = [];
-    for (let i = 0; i < checks.length; i++) {
-      if (checks[i].rule.hidden && !(checks[i].guard && states[i].waitMs > 0)) continue;
-      listed.push(i);
-      this.rules.push(statusOf(checks[i], states[i], lockoutOf(checks, states, i), now));
-    }
-    const position = listed.length > 1 ? tightestOf(this.rules, listed, checks, states) : 0;
-    const tightest: RuleCheck | undefined = listed.length > 0 ? checks[listed[position]] : undefined;
-    const status = this.rules[position] ?? UNLIMITED;
-    this.limiter = issuer.name;
-    this.key = clients[listed[position] ?? 0] ?? '';
-    this.rule = status.name;
-    this.limit = status.limit;
-    this.remaining = status.remaining;
-    this.used = status.used;
-    this.resetMs = status.resetMs;
-    this.degraded = fallback !== undefined;
+    const listed = listedOf(checks, states);
+    const rules = listed.map((i) => statusOf(checks[i], states[i], lockoutOf(checks, states, i), now));
+    const position = rules.length > 1 ? tightestOf(rules, listed, checks, states) : 0;
+    const tightest: RuleCheck | undefined = rules.length > 0 ? checks[listed[position]] : undefined;
+    const status = rules[position] ?? UNLIMITED;
 
     const isCounted = fallback === undefined || fallback === 'local';
-    let isCharged = isCounted && operation.step === 'consume';
-    if (fallback === 'deny' && tightest && !tightest.shadow && !tightest.soft && !issuer.shadow) {
-      this.outcome = 'unavailable';
-      this.retryAfterMs = UNAVAILABLE_RETRY_MS;
-    }
-    for (let i = 0; isCounted && i < checks.length; i++) {
-      const { waitMs, bannedUntil } = states[i];
-      if (waitMs === 0) continue;
-      const { rule, shadow } = checks[i];
-      const isNews = rule.hidden === 'ban' ? this.violated === NONE : !this.violated.includes(rule.name);
-      if (isNews) this.violated = [...this.violated, rule.name];
-      if (!shadow) isCharged = false;
-      if (shadow || issuer.shadow) {
-        if (this.outcome === 'allowed') this.outcome = 'shadow';
-        continue;
-      }
-      this.retryAfterMs = Math.max(this.retryAfterMs, waitMs);
-      if (this.outcome !== 'banned') this.outcome = bannedUntil > now ? 'banned' : 'refused';
-      if (bannedUntil <= now) continue;
-      this.key = clients[i];
-      this.remaining = 0;
-      this.resetMs = Math.max(this.resetMs, bannedUntil - now);
-    }
-    this.allowed = this.outcome === 'allowed' || this.outcome === 'shadow';
-    for (let i = 0; isCharged && !issuer.shadow && i < checks.length; i++) {
-      const { algorithm, shadow, soft } = checks[i];
-      if (algorithm.holdMs && !shadow && !soft)
-        this.delayMs = Math.max(this.delayMs, algorithm.holdMs(states[i], checks[i]));
-    }
+    const hasObjection = isCounted && states.some(mustWait);
+    const isCharged = isCounted && operation.step === 'consume' && !(hasObjection && isRefused(operation, result));
+    const isDenied = fallback === 'deny' && tightest && !tightest.shadow && !tightest.soft && !issuer.shadow;
+    const { outcome, retryAfterMs, violated, ban } = hasObjection
+      ? verdictOf(operation, result, issuer.shadow)
+      : isDenied
+        ? UNAVAILABLE
+        : ALLOWED;
+
+    this.allowed = outcome === 'allowed' || outcome === 'shadow';
+    this.outcome = outcome;
+    this.limiter = issuer.name;
+    this.key = ban?.client ?? clients[listed[position] ?? 0] ?? '';
+    this.rule = status.name;
+    this.limit = status.limit;
+    this.remaining = ban ? 0 : status.remaining;
+    this.used = status.used;
+    this.retryAfterMs = retryAfterMs;
+    this.resetMs = ban ? Math.max(status.resetMs, ban.until - now) : status.resetMs;
+    this.delayMs = isCharged && !issuer.shadow ? holdMsOf(checks, states) : 0;
+    this.rules = rules;
+    this.violated = violated;
+    this.degraded = fallback !== undefined;
     const resetsSeen = issuer.resets.count;
     this.#details = {
       issuer,
@@ -187,7 +216,7 @@ export class InternalDecision implements Decision {
     // Not async: a bad cost must throw where the handler can see it, even if nobody awaits the result.
     return (given) => {
       const cost = readCost(given);
-      const settled = typeof cost === 'number' ? this.measuring() : this.having(cost);
+      const settled = typeof cost === 'number' ? this.decisionsThatMeasure() : this.decisionsFor(cost);
       const costs = settled.map((decision) => settledCosts(decision.#details.operation.checks, cost));
       return (async () =>
         void (await Promise.all(settled.map((decision, i) => decision.reservation?.settle(costs[i])))))();
@@ -235,14 +264,15 @@ export class InternalDecision implements Decision {
   }
 
   /** `req.rateLimit` is the last limiter's decision, but the one that measures cost may have come before it. */
-  private measuring(): InternalDecision[] {
+  private decisionsThatMeasure(): InternalDecision[] {
     const measuring = this.chain().filter(({ details }) => details.operation.checks.some(measuresCost));
     const enforced = measuring.findIndex(({ details }) => !details.issuer.shadow);
     if (measuring.length === 0) return [this.chain().find(({ rules }) => rules.length > 0) ?? this];
     return enforced < 0 ? measuring : measuring.slice(0, enforced + 1);
   }
 
-  private having(costs: object): InternalDecision[] {
+  /** All of the request's decisions. It throws if a cost names a rule that none of their limiters has. */
+  private decisionsFor(costs: object): InternalDecision[] {
     const chain = this.chain();
     checkCostNames(
       costs,

@@ -17,14 +17,14 @@ export const EVENTS = [
 /** Not an EventEmitter, where one listener that throws stops the others and reaches whoever emitted. */
 export class Events {
   /** Whether anyone has ever listened. Until then a request skips all of this. */
-  isHeard = false;
+  hasListeners = false;
   private readonly listeners: { [E in Event]?: Listener<E>[] } = {};
   private readonly failed = new Set<Event>();
 
   constructor(private readonly logger: Logger) {}
 
   on<E extends Event>(event: E, listener: Listener<E>): void {
-    this.isHeard = true;
+    this.hasListeners = true;
     Object.assign(this.listeners, { [event]: [...(this.listeners[event] ?? []), listener] });
   }
 

@@ -12,6 +12,7 @@ import {
   type Operation,
   Policy,
   publishedSettings,
+  type RuleCheck,
   type RuleSet,
   type Settings,
   type Subject,
@@ -47,7 +48,9 @@ import { type Attempt, type Patience, WaitingRoom } from './waiting-room';
 const MOST_PUBLISHED_KINDS = 100;
 const NO_SCOPE: api.Scope = {};
 
-/** The limiter. Users see the methods of `Limiter`; adapters also use `operationFor`, `admit` and `decide`. */
+const isSlot = ({ algorithm }: RuleCheck): boolean => algorithm.kind === 'concurrency';
+
+/** The limiter. Users see the methods of `Limiter`; `http/` also uses `operationFor`, `admit` and `decide`. */
 export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
   readonly name: string;
   readonly shadow: boolean;
@@ -59,8 +62,9 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
   readonly resets = new Resets();
   private readonly waitingRoom: WaitingRoom;
   private readonly patience: Patience | undefined;
-  /** Not every count can be marked with a ban, so each request looks for one. */
+  /** `ban` marks a client's counts, but cannot find those of routes or of a `rules` function. So each request reads the ban's own state. */
   private readonly alwaysSeeksBans: boolean;
+  /** Whether to note each client's plan and computed limits, for calls that have a key but no request. */
   private readonly notesLimits: boolean;
   private readonly stopWatching: (() => void) | undefined;
   private leases: Leases | undefined = undefined;
@@ -87,7 +91,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     this.patience = maxDelay > 0 ? { maxWaitMs: maxDelay } : undefined;
     const isShared = this.storage.kind === 'redis';
     this.alwaysSeeksBans = isShared && (routes !== undefined || rulesFunction !== undefined);
-    // `createLimiter` can call its functions with a key. Only an operator's tools need its notes.
+    // `createLimiter` can call its functions again with the key, so there only the dashboard and the command need notes.
     const hasKeyFunction = rules.some((rule) => typeof rule.key[0] === 'function');
     this.notesLimits = isComputed && (kind === 'middleware' || hasKeyFunction || (isShared && name !== undefined));
     this.stopWatching = this.storage.health?.watch({
@@ -120,16 +124,16 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
 
   /** Decides a request for good: waits for quota if there is `patience`, and tells the listeners. */
   admit(operation: Operation, patience?: Patience, attempt?: Attempt, subject?: Subject): Maybe<InternalDecision> {
-    const decision = this.decideInTurn(operation, patience, attempt);
-    return this.events.isHeard ? after(decision, (final) => this.announce(final, subject)) : decision;
+    const decision = this.decideOrWait(operation, patience, attempt);
+    return this.events.hasListeners ? after(decision, (final) => this.announce(final, subject)) : decision;
   }
 
   /** Asks the store once. */
   decide(asked: Operation): Maybe<InternalDecision> {
     const refreshing = this.storage.control.refresh();
-    if (refreshing === undefined) return this.decideNow(asked);
+    if (refreshing === undefined) return this.askStore(asked);
     this.refreshing = refreshing;
-    return refreshing.then(() => this.decideNow(asked));
+    return refreshing.then(() => this.askStore(asked));
   }
 
   announce(decision: InternalDecision, subject?: Subject): InternalDecision {
@@ -139,6 +143,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     return decision;
   }
 
+  /** Runs a step other than `consume` and `peek`, and wakes those who wait for the quota of `waitingFor`. */
   amend(operation: Operation, waitingFor?: Operation): Maybe<Result> {
     return after(this.storage.store.run(operation), (result) => {
       if (operation.step === 'reset') this.resets.note(operation);
@@ -295,11 +300,11 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     const operation = await this.operationOf(key, cost, NO_SCOPE);
     signal?.throwIfAborted();
     const deadline = Date.now() + maxWaitMs;
-    const decision = await this.decideInTurn(operation, { maxWaitMs, signal: () => signal });
+    const decision = await this.decideOrWait(operation, { maxWaitMs, signal: () => signal });
     return takeTurn(this.announce(await unlessHeldTooLong(decision, deadline, maxWaitMs)), signal);
   }
 
-  private decideInTurn(
+  private decideOrWait(
     operation: Operation,
     patience: Patience | undefined,
     attempt?: Attempt,
@@ -308,7 +313,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     return this.waitingRoom.wait(operation, attempt ?? ((next) => this.decide(next)), patience);
   }
 
-  private decideNow(asked: Operation): Maybe<InternalDecision> {
+  private askStore(asked: Operation): Maybe<InternalDecision> {
     const { store, control, kind } = this.storage;
     // Other stores hold no bans, so they have nothing to say of a client with no limit.
     if (asked.checks.length === 0 || (kind === 'other' && asked.checks[0].rule.hidden))
@@ -319,34 +324,29 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     this.leases?.tend();
 
     const result = store.run(operation);
-    if (!(result instanceof Promise)) return this.read(operation, result);
-    const askedAt = this.events.isHeard && this.events.has('storeLatency') ? performance.now() : undefined;
+    if (!(result instanceof Promise)) return this.toDecision(operation, result);
+    const askedAt = this.events.hasListeners && this.events.has('storeLatency') ? performance.now() : undefined;
     return result.then((answer) => {
       if (askedAt !== undefined && answer.fallback === undefined)
         this.events.emit('storeLatency', performance.now() - askedAt);
-      return this.read(operation, answer);
+      return this.toDecision(operation, answer);
     });
   }
 
-  private read(operation: Operation, result: Result): Maybe<InternalDecision> {
+  private toDecision(operation: Operation, result: Result): Maybe<InternalDecision> {
     const decision = new InternalDecision(this, operation, result);
     if (!decision.details.isCharged) {
       if (operation.step === 'consume') recordEarnedBans(this, operation, result);
       return decision;
     }
-    let alerted: Maybe<unknown>;
-    for (const { algorithm, rule } of operation.checks) {
-      if (algorithm.kind === 'concurrency' && !decision.details.lease) this.holdSlots(decision);
-      if (rule.alerts) alerted ??= this.watchAlerts(operation, result) ?? false;
-    }
+    if (operation.checks.some(isSlot)) this.holdSlots(decision);
+    const alerted = this.watchAlerts(operation, result);
     return alerted instanceof Promise ? alerted.then(() => decision) : decision;
   }
 
   private holdSlots({ details }: InternalDecision): void {
     const { operation, result } = details;
-    const slots = chargedIndexes(operation, result).filter(
-      (index) => operation.checks[index].algorithm.kind === 'concurrency',
-    );
+    const slots = chargedIndexes(operation, result).filter((index) => isSlot(operation.checks[index]));
     if (slots.length === 0) return;
     this.leases ??= new Leases(this.storage.store, this.clock);
     details.lease = this.leases.hold(undoOf(operation, result, slots), () => this.waitingRoom.wake(operation));
@@ -354,7 +354,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
 
   private watchAlerts(operation: Operation, result: Result): Maybe<unknown> {
     // With no listener here, an alert is left for a process that has one.
-    if (!this.events.has('threshold')) return undefined;
+    if (!this.events.hasListeners || !this.events.has('threshold')) return undefined;
     if (!operation.checks.some(({ rule }) => rule.alerts || rule.hidden === 'alert')) return undefined;
     this.alerts ??= new Alerts(this.name, this.storage.store, (threshold) => this.events.emit('threshold', threshold));
     return this.alerts.watch(operation, result);

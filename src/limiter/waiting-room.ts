@@ -42,7 +42,7 @@ function lineKey({ checks, clients }: Operation): string {
   return JSON.stringify(checks.flatMap((check, i) => (check.rule.hidden ? [] : [check.counter, clients[i]])));
 }
 
-function isTooDear({ checks }: Operation): boolean {
+function canNeverFit({ checks }: Operation): boolean {
   return checks.some(({ cost, capacity, shadow, soft }) => cost > capacity && !shadow && !soft);
 }
 
@@ -85,7 +85,7 @@ export class WaitingRoom {
   wait(operation: Operation, attempt: Attempt, patience: Patience): Maybe<InternalDecision> {
     const deadline = Date.now() + patience.maxWaitMs;
     const line = this.lines.size > 0 ? this.lines.get(lineKey(operation)) : undefined;
-    if (line && !isTooDear(operation)) return this.join(line, operation, attempt, deadline, patience);
+    if (line && !canNeverFit(operation)) return this.join(line, operation, attempt, deadline, patience);
 
     return after(attempt(withPatience(operation, patience.maxWaitMs)), (decision) => {
       if (!isWorthWaiting(decision, deadline) || this.count >= MOST_IN_ALL) return decision;

@@ -39,16 +39,16 @@ export class NoAnswer {
   ) {}
 }
 
-/** The store ran nothing, since it cannot reach all the states in one step. Each group of indexes can go by itself. */
-export class MustSplit {
+/** The store ran nothing, most often because it cannot reach all the states in one step. Each group of indexes is to go by itself. */
+export class AskAgain {
   constructor(readonly groups: number[][]) {}
 }
 
 /** A store across a network. The failover store wraps it, and deals with all that goes wrong. */
 export interface SharedStore {
-  /** Rejects with `NoAnswer` or `MustSplit`. */
+  /** Rejects with `NoAnswer` or `AskAgain`. */
   run(operation: Operation): Maybe<Result>;
-  /** The groups that `run` would ask for with `MustSplit`, if that is known beforehand. */
+  /** The groups that `run` would ask for with `AskAgain`, if that is known beforehand. */
   groupsOf(operation: Operation): number[][] | undefined;
   /** Whether a split request should read all its counts first, because this store cannot always take a charge back. */
   readonly readsFirst: boolean;

@@ -46,7 +46,7 @@ export class FailoverStore implements Store {
   private readonly stopWatching: () => void;
   /** False only when it is sure that nothing is owed or held, which spares each request the look-ups. */
   private mayOwe = false;
-  private payingOutage: Promise<void> = Promise.resolve();
+  private paying: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly shared: SharedStore,
@@ -61,7 +61,7 @@ export class FailoverStore implements Store {
     this.outbox = new Outbox(shared, now, (operation, result) => this.noteDelivery(operation, result));
     const payAll = (): void => void this.payAll(PAYMENTS_AT_ONCE, Infinity).catch(ignore);
     this.syncTimer = syncEveryMs === undefined ? undefined : new SyncTimer(syncEveryMs, payAll);
-    this.stopWatching = health.watch({ onUp: () => this.payOutage() });
+    this.stopWatching = health.watch({ onUp: () => this.payAfterOutage() });
   }
 
   run(operation: Operation): Maybe<Result> {
@@ -74,7 +74,7 @@ export class FailoverStore implements Store {
     if (!(result instanceof Promise)) return result;
     const note = (answer: Result): Result => this.noteAnswer(operation, answer);
     return result.then(note, (failure: unknown) =>
-      this.outbox.recover(operation, failure).then(note, (lasting: unknown) => this.fallBack(operation, lasting)),
+      this.outbox.recover(operation, failure).then(note, (noAnswer: unknown) => this.fallBack(operation, noAnswer)),
     );
   }
 
@@ -236,8 +236,8 @@ export class FailoverStore implements Store {
   }
 
   /** Each hash tag of a Cluster comes back by itself. Paid side by side, their debts would outlast the timeout. */
-  private payOutage(): void {
-    this.payingOutage = this.payingOutage.then(() => this.payAll(PAYMENTS_AT_ONCE, Infinity)).catch(ignore);
+  private payAfterOutage(): void {
+    this.paying = this.paying.then(() => this.payAll(PAYMENTS_AT_ONCE, Infinity)).catch(ignore);
   }
 
   /** Pays a page at a time, and stops at `deadline` or where the store is down. */

@@ -21,10 +21,10 @@ export class Health {
   private reminder: NodeJS.Timeout | undefined;
   private readonly watchers = new WeakList<HealthWatcher>();
 
-  /** Those that watch one server share `ailing`, so that a logger hears of its outage from only one of them. */
+  /** Those that watch one server share `down`, which lists them while they are down, so that a logger hears of its outage from only one of them. */
   constructor(
     private readonly storeName: string,
-    private readonly ailing = new Set<Health>(),
+    private readonly down = new Set<Health>(),
   ) {}
 
   /** Returns a function that stops the watching. The watcher lives for as long as its caller keeps that. */
@@ -41,7 +41,7 @@ export class Health {
     if (this.partsDown++ > 0) return;
     this.isWhole = false;
     this.cause = error;
-    this.ailing.add(this);
+    this.down.add(this);
     this.log(`${this.storeName} is unavailable (${reasonOf(error)}). Until it is back, onStoreError decides.`);
     this.remindAfter(FIRST_REMINDER_MS, 0);
     for (const watcher of this.watchers.items()) watcher.onDown?.(error);
@@ -59,7 +59,7 @@ export class Health {
 
   stop(): void {
     clearTimeout(this.reminder);
-    this.ailing.delete(this);
+    this.down.delete(this);
   }
 
   private remindAfter(waitMs: number, downMs: number): void {
@@ -77,8 +77,8 @@ export class Health {
 
   /** Leaves out the loggers that hear of this outage from one that failed earlier. */
   log(message: string): void {
-    const ailing = [...this.ailing];
-    const earlier = ailing.includes(this) ? ailing.slice(0, ailing.indexOf(this)) : ailing;
+    const down = [...this.down];
+    const earlier = down.includes(this) ? down.slice(0, down.indexOf(this)) : down;
     const told = new Set(earlier.flatMap((other) => other.loggers()));
     for (const logger of new Set(this.loggers())) if (!told.has(logger)) warn(logger, message);
   }

@@ -1,7 +1,7 @@
 import { groupBy, ignore, type Maybe } from '../../base';
 import type { Operation } from '../../config';
 import type { Clock } from '../clock';
-import { MustSplit, NoAnswer, type Result, type SharedStore } from '../contract';
+import { AskAgain, NoAnswer, type Result, type SharedStore } from '../contract';
 import { chargedIndexes, isRefused, partOf, undoOf } from '../operations';
 import { runApart } from './apart';
 
@@ -35,7 +35,7 @@ export class Outbox {
   /** Asks the store. If that rejects, pass the failure to `recover`. */
   attempt(operation: Operation): Maybe<Result> {
     const groups = this.shared.groupsOf(operation);
-    return groups ? Promise.reject(new MustSplit(groups)) : this.shared.run(operation);
+    return groups ? Promise.reject(new AskAgain(groups)) : this.shared.run(operation);
   }
 
   /** `attempt`, and `recover` if need be. */
@@ -84,7 +84,7 @@ export class Outbox {
 
   /** Asks again in parts, or rejects with `NoAnswer`, and has then taken charge of the operation. */
   async recover(operation: Operation, failure: unknown): Promise<Result> {
-    if (failure instanceof MustSplit) return this.askApart(operation, failure.groups);
+    if (failure instanceof AskAgain) return this.askApart(operation, failure.groups);
     if (failure instanceof NoAnswer && failure.presumedRun.length === 0) {
       const { lateResult } = failure;
       if (operation.step === 'consume') void lateResult?.then((result) => result && this.undo(operation, result));

@@ -1,28 +1,29 @@
 import { randomBytes } from 'node:crypto';
 import { setImmediate, setTimeout } from 'node:timers';
 import { ignore, inBackground } from '../../base';
-import { MustSplit, NoAnswer, type Result } from '../contract';
+import { AskAgain, NoAnswer, type Result } from '../contract';
 import { Breaker, type Health, silence, type Watchdog, type Watcher } from '../failover';
-import { type Client, type Reply, replyCode } from './clients';
-import { argumentOf, type Batch, type Call, decodeReply, encodeBatch, runDriver } from './driver';
+import { type RedisClient, type Reply, replyCode } from './clients';
 import { receiptKey, routeKey, TAGS } from './keys';
 import type { KnownRefusals } from './known-refusals';
+import { argumentOf, type Batch, type Call, decodeReply, encodeBatch, runScript } from './script';
 
 /** Enough to spread the cost of a call, and few enough that Node and Redis each have a batch to work on. */
 const BATCH_SIZE = 32;
 /** Redis serves nobody else while a script runs, and Lua cannot unpack over 8,000 keys. */
 const MOST_KEYS = 1024;
-/** With this many batches under way, jobs wait for the end of the turn, and go in larger ones. */
-const BUSY_FLIGHTS = 8;
+/** How many to send before Node gets to read replies again. */
+const BATCHES_AT_ONCE = 8;
 /** A server that is out of memory takes a small write now and then. It must have room for more than that. */
 const PROBE_PADDING_BYTES = 256 * 1024;
 
+/** An operation, with the caller that waits for its result. */
 export interface Job extends Call {
   /** By the watchdog's clock. */
   queuedAt: number;
   refusals: KnownRefusals | undefined;
   resolve(result: Result): void;
-  reject(failure: NoAnswer | MustSplit): void;
+  reject(failure: NoAnswer | AskAgain): void;
 }
 
 /**
@@ -35,9 +36,9 @@ interface Receipt {
 }
 
 /** A batch that has not been answered. */
-interface Flight {
+interface PendingBatch {
   jobs: Job[];
-  batch: Batch;
+  encoded: Batch;
   /** Reads need none. Nor can a write have one while its slot moves, since Redis then takes only one key at a time. */
   receipt: Receipt | undefined;
   isSent: boolean;
@@ -47,7 +48,7 @@ interface Flight {
 }
 
 export interface BatcherHost {
-  readonly client: Client;
+  readonly redis: RedisClient;
   readonly prefix: string;
   readonly health: Health;
   readonly watchdog: Watchdog;
@@ -60,15 +61,15 @@ export interface BatcherHost {
 }
 
 const isWrite = ({ operation }: Job): boolean => operation.step !== 'peek';
-const eachAlone = ({ keys }: Job): MustSplit => new MustSplit(keys.map((_, index) => [index]));
-const again = ({ keys }: Job): MustSplit => new MustSplit([[...keys.keys()]]);
+const eachAlone = ({ keys }: Job): AskAgain => new AskAgain(keys.map((_, index) => [index]));
+const whole = ({ keys }: Job): AskAgain => new AskAgain([[...keys.keys()]]);
 
 /** Sends jobs whose keys can share a script call, in batches, and finds out of each whether it ran. */
 export class Batcher {
   private readonly breaker: Breaker;
   private queue: Job[] = [];
   /** Oldest first. */
-  private flights: Flight[] = [];
+  private pending: PendingBatch[] = [];
   private readonly spareReceipts: Receipt[] = [];
   private isFlushDue = false;
 
@@ -79,9 +80,9 @@ export class Batcher {
     this.breaker = new Breaker({
       health: host.health,
       watchdog: host.watchdog,
-      prepare: () => this.settleDoubts(),
+      prepare: () => this.askReceipts(),
       probe: () => this.probe(),
-      onStall: () => host.client.reroute(routeKey(host.prefix, tag)),
+      onStall: () => host.redis.reroute(routeKey(host.prefix, tag)),
     });
   }
 
@@ -90,7 +91,7 @@ export class Batcher {
   }
 
   get isBusy(): boolean {
-    return this.isUp && this.queue.length + this.flights.length > 0;
+    return this.isUp && this.queue.length + this.pending.length > 0;
   }
 
   add(job: Job): void {
@@ -100,11 +101,12 @@ export class Batcher {
       return;
     }
     if (this.queue.push(job) === 1) this.host.watchdog.watch(this.onTick);
-    if (this.queue.length >= BATCH_SIZE && this.flights.length < BUSY_FLIGHTS) inBackground(this.flush);
+    // While Redis has work, larger batches delay nobody, and save both sides a call.
+    if (this.queue.length >= BATCH_SIZE * Math.max(1, this.pending.length)) inBackground(this.flush);
     else if (!this.isFlushDue) this.flushAtEndOfTurn();
   }
 
-  /** Answers every waiting caller with `cause`. Flights stay, since only Redis can say whether they ran. */
+  /** Answers every waiting caller with `cause`. Batches that were sent stay, since only Redis can say whether they ran. */
   trip(cause: Error): void {
     if (!this.isUp) return;
     this.breaker.trip(cause);
@@ -131,25 +133,29 @@ export class Batcher {
   /** Sends a few batches and no more, so that replies are read in between. */
   private readonly flush = (): void => {
     let next = 0;
-    for (let sent = 0; sent < BUSY_FLIGHTS && next < this.queue.length; sent++) {
+    for (let sent = 0; sent < BATCHES_AT_ONCE && next < this.queue.length; sent++) {
       const jobs: Job[] = [];
       for (let keys = 0; keys < MOST_KEYS && next < this.queue.length; next++) {
         const job = this.queue[next];
         // Redis may have refused this client while the job waited.
         const known = job.refusals?.recall(job.operation);
-        if (known) job.resolve(known);
-        else keys += jobs[jobs.push(job) - 1].keys.length;
+        if (known) {
+          job.resolve(known);
+        } else {
+          jobs.push(job);
+          keys += job.keys.length;
+        }
       }
-      if (jobs.length > 0) this.launch(jobs, encodeBatch(jobs, this.host.firstKeys(this.tag)), jobs.some(isWrite));
+      if (jobs.length > 0) this.start(jobs, encodeBatch(jobs, this.host.firstKeys(this.tag)), jobs.some(isWrite));
     }
     this.queue = this.queue.slice(next);
   };
 
-  private launch(jobs: Job[], batch: Batch, needsReceipt: boolean): void {
+  private start(jobs: Job[], encoded: Batch, needsReceipt: boolean): void {
     const receipt = needsReceipt ? this.takeReceipt() : undefined;
-    const flight = { jobs, batch, receipt, isSent: false, deadline: jobs[0].queuedAt + this.host.watchdog.timeoutMs };
-    this.flights.push(flight);
-    this.send(flight);
+    const batch = { jobs, encoded, receipt, isSent: false, deadline: jobs[0].queuedAt + this.host.watchdog.timeoutMs };
+    this.pending.push(batch);
+    this.send(batch);
   }
 
   private takeReceipt(): Receipt {
@@ -161,41 +167,47 @@ export class Batcher {
   private readonly onTick: Watcher = (now) => {
     if (!this.isBusy) return undefined;
     const { timeoutMs } = this.host.watchdog;
-    const deadline = this.flights[0]?.deadline ?? this.queue[0].queuedAt + timeoutMs;
+    const deadline = this.pending[0]?.deadline ?? this.queue[0].queuedAt + timeoutMs;
     if (now < deadline) return deadline;
     this.host.fail(this.tag, silence(timeoutMs));
     this.trip(silence(timeoutMs));
     return undefined;
   };
 
-  private send(flight: Flight): void {
-    const { client, watchdog } = this.host;
-    if (client.status !== 'ready') {
+  private send(batch: PendingBatch): void {
+    const { redis, watchdog } = this.host;
+    if (redis.status !== 'ready') {
       // A command in the library's own queue would run when it reconnects, however late that is.
-      const send = (): unknown => this.isUp && this.flights.includes(flight) && this.send(flight);
-      client.connect().then(send, (error: Error) => this.host.fail(this.tag, error));
+      redis.connect().then(
+        () => this.sendIfPending(batch),
+        (error: Error) => this.host.fail(this.tag, error),
+      );
       return;
     }
-    flight.isSent = true;
+    batch.isSent = true;
     // A server that lacks the script has answered all the same, and the script needs a round trip of its own.
     const onNoScript = (): void => {
-      flight.deadline = watchdog.now() + watchdog.timeoutMs;
+      batch.deadline = watchdog.now() + watchdog.timeoutMs;
     };
-    this.call(flight.batch, flight.receipt, [], onNoScript).then(
-      (reply) => this.land(flight, reply as Buffer),
-      (error: Error) => this.onError(flight, error),
+    this.call(batch.encoded, batch.receipt, [], onNoScript).then(
+      (reply) => this.onReply(batch, reply as Buffer),
+      (error: Error) => this.onError(batch, error),
     );
+  }
+
+  private sendIfPending(batch: PendingBatch): void {
+    if (this.isUp && this.pending.includes(batch)) this.send(batch);
   }
 
   private call(batch: Batch, receipt: Receipt | undefined, padding: string[], onNoScript?: () => void): Promise<Reply> {
     const keys = receipt ? [...batch.keys, receipt.key] : batch.keys;
     const args = [argumentOf(batch, receipt?.sequence), ...padding];
-    return runDriver(this.host.client, keys, args, keys.length === 1 && !receipt, onNoScript);
+    return runScript(this.host.redis, keys, args, keys.length === 1 && !receipt, onNoScript);
   }
 
-  private land(flight: Flight, reply: Buffer): void {
-    if (!this.flights.includes(flight)) return;
-    const { jobs } = flight;
+  private onReply(batch: PendingBatch, reply: Buffer): void {
+    if (!this.pending.includes(batch)) return;
+    const { jobs } = batch;
     let results: Result[] | undefined;
     try {
       results = decodeReply(jobs, reply);
@@ -204,71 +216,74 @@ export class Batcher {
       for (const job of jobs) job.reject(new NoAnswer(error as Error));
     }
     // An empty reply means that the receipt holds a number that we never gave it.
-    this.end(flight, reply.length > 0);
-    for (const [index, job] of jobs.entries()) {
-      if (!results) job.reject(again(job));
-      else {
-        job.refusals?.learn(job.operation, results[index]);
-        job.resolve(results[index]);
-      }
-    }
+    this.end(batch, reply.length > 0);
+    if (!results) for (const job of jobs) job.reject(whole(job));
+    results?.forEach((result, index) => {
+      const job = jobs[index];
+      job.refusals?.learn(job.operation, result);
+      job.resolve(result);
+    });
   }
 
-  private end(flight: Flight, isReceiptSound: boolean): void {
-    this.flights = this.flights.filter((other) => other !== flight);
-    if (flight.receipt && isReceiptSound) this.spareReceipts.push(flight.receipt);
+  private end(batch: PendingBatch, isReceiptSound: boolean): void {
+    this.pending = this.pending.filter((other) => other !== batch);
+    if (batch.receipt && isReceiptSound) this.spareReceipts.push(batch.receipt);
   }
 
-  private onError(flight: Flight, error: Error): void {
-    if (!this.flights.includes(flight)) return;
+  private onError(batch: PendingBatch, error: Error): void {
+    if (!this.pending.includes(batch)) return;
     const code = replyCode(error);
-    const canRepeat = flight.receipt !== undefined || !flight.jobs.some(isWrite);
+    const isMoving = code === 'ASK' || code === 'TRYAGAIN';
     // Servers have their own words for CROSSSLOT.
-    const isAboutSlots = code !== undefined && code !== 'CLUSTERDOWN' && /slot/i.test(error.message);
-    if (
-      (code === 'ASK' || code === 'TRYAGAIN' || isAboutSlots) &&
-      !flight.mayHaveRun &&
-      flight.batch.keys.length + Number(!!flight.receipt) > 1
-    ) {
-      this.end(flight, true);
-      const mixesTags = isAboutSlots && flight.batch.keys.some((key) => !key.includes(`{${TAGS[this.tag]}}`));
-      if (mixesTags) this.host.keepTagsApart();
-      for (const job of flight.jobs) {
-        if (mixesTags || !this.isUp) job.reject(again(job));
-        else if (job.keys.length > 1) job.reject(eachAlone(job));
-        else this.launch([job], encodeBatch([job], []), false);
-      }
+    const isCrossSlot = code !== undefined && code !== 'CLUSTERDOWN' && /slot/i.test(error.message);
+    const canSplit = !batch.mayHaveRun && (batch.receipt !== undefined || batch.encoded.keys.length > 1);
+    const canRepeat = batch.receipt !== undefined || !batch.jobs.some(isWrite);
+
+    if ((isMoving || isCrossSlot) && canSplit) {
+      this.split(batch, isCrossSlot);
     } else if (code === undefined && canRepeat) {
-      flight.mayHaveRun = flight.receipt !== undefined;
+      batch.mayHaveRun = batch.receipt !== undefined;
       // After a pause, since the library may not know yet that its connection is gone.
-      setTimeout(() => this.isUp && this.flights.includes(flight) && this.send(flight), 5).unref();
+      setTimeout(() => this.sendIfPending(batch), 5).unref();
     } else {
-      if (code !== undefined && !flight.receipt) flight.isSent = false;
+      if (code !== undefined && !batch.receipt) batch.isSent = false;
       this.host.fail(this.tag, error);
       this.trip(error);
     }
   }
 
+  /** Redis would not take the batch's keys together. They go again by hash tag or, if they share one, key by key. */
+  private split(batch: PendingBatch, isCrossSlot: boolean): void {
+    this.end(batch, true);
+    const mixesTags = isCrossSlot && batch.encoded.keys.some((key) => !key.includes(`{${TAGS[this.tag]}}`));
+    if (mixesTags) this.host.keepTagsApart();
+    for (const job of batch.jobs) {
+      if (mixesTags || !this.isUp) job.reject(whole(job));
+      else if (job.keys.length > 1) job.reject(eachAlone(job));
+      else this.start([job], encodeBatch([job], []), false);
+    }
+  }
+
   private abandonAll(cause: Error): void {
-    for (const flight of this.flights) {
-      const isInDoubt = flight.isSent && flight.receipt !== undefined;
-      for (const job of flight.jobs) {
+    for (const batch of this.pending) {
+      const isInDoubt = batch.isSent && batch.receipt !== undefined;
+      for (const job of batch.jobs) {
         const { reject, operation } = job;
-        if (!flight.isSent || !isWrite(job)) reject(new NoAnswer(cause));
+        if (!batch.isSent || !isWrite(job)) reject(new NoAnswer(cause));
         else
           reject(isInDoubt ? new NoAnswer(cause, lateResultOf(job)) : new NoAnswer(cause, undefined, operation.checks));
       }
-      if (!isInDoubt) this.end(flight, true);
+      if (!isInDoubt) this.end(batch, true);
     }
     for (const job of this.queue.splice(0)) job.reject(new NoAnswer(cause));
   }
 
-  /** Sends an empty batch under the number of each flight. If the flight ran, its reply comes back. If not, now it never can. */
-  private async settleDoubts(): Promise<void> {
-    await this.host.client.connect();
-    const settle = async (flight: Flight): Promise<void> =>
-      this.land(flight, (await this.callEmpty(flight.receipt as Receipt, [])) as Buffer);
-    await Promise.all(this.flights.map(settle));
+  /** Sends an empty batch under the number of each pending one. If that ran, its reply comes back. If not, now it never can. */
+  private async askReceipts(): Promise<void> {
+    await this.host.redis.connect();
+    const ask = async (batch: PendingBatch): Promise<void> =>
+      this.onReply(batch, (await this.callEmpty(batch.receipt as Receipt, [])) as Buffer);
+    await Promise.all(this.pending.map(ask));
   }
 
   /** A write, since a server that is full or read-only still reads. */
@@ -281,10 +296,10 @@ export class Batcher {
   }
 
   private callEmpty(receipt: Receipt, padding: string[]): Promise<Reply> {
-    const { client } = this.host;
+    const { redis } = this.host;
     return this.call(encodeBatch([], this.host.firstKeys(this.tag)), receipt, padding).catch((error: Error) => {
       // After a failover, the same address may lead to the new primary.
-      if (replyCode(error) === 'READONLY' || (client.isCluster && !replyCode(error))) client.reroute();
+      if (replyCode(error) === 'READONLY' || (redis.isCluster && !replyCode(error))) redis.reroute();
       throw error;
     });
   }

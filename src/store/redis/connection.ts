@@ -1,10 +1,10 @@
 import { algorithms } from '../../algorithms';
 import { ignore, inBackground, type Share, Shared } from '../../base';
 import type { Operation, RuleCheck } from '../../config';
-import { MustSplit, NoAnswer, type Result } from '../contract';
+import { AskAgain, NoAnswer, type Result } from '../contract';
 import { Breaker, FIRST_CONNECTION_MS, Health, Watchdog } from '../failover';
 import { Batcher, type BatcherHost, type Job } from './batcher';
-import { type Client, type Command, clientFor, type Reply, replyCode } from './clients';
+import { type Command, clientFor, type RedisClient, type Reply, replyCode } from './clients';
 import { routeKey, TAGS } from './keys';
 import { Poller } from './poller';
 import { checkLua, checkServer } from './self-check';
@@ -20,15 +20,16 @@ const PING: Operation = { step: 'reset', checks: [NO_CHECK as RuleCheck], client
 export class Connection implements BatcherHost {
   readonly watchdog: Watchdog;
   readonly poller: Poller = new Poller(this);
-  /** None until the server has passed its self-check. Then one for each hash tag. The first takes all if they can mix. */
+  /** Empty until the server has passed its self-check. One for each hash tag if `keepsTagsApart`, or else the first takes all. */
   private batchers: Batcher[] = [];
   keepsTagsApart = false;
   private readonly stopWatching: () => void;
   private opening: Promise<void> | undefined;
+  /** Trips if the first connection or the self-check fails. After that, each batcher has its own. */
   private readonly opener: Breaker;
 
   constructor(
-    readonly client: Client,
+    readonly redis: RedisClient,
     readonly prefix: string,
     timeoutMs: number,
     readonly health: Health,
@@ -37,17 +38,19 @@ export class Connection implements BatcherHost {
     this.opener = new Breaker({
       health,
       watchdog: this.watchdog,
-      prepare: () => client.connect().then(() => this.check()),
-      probe: () => checkLua(client, prefix),
-      onStall: () => client.reroute(),
+      prepare: () => redis.connect().then(() => this.selfCheck()),
+      probe: () => checkLua(redis, prefix),
+      onStall: () => redis.reroute(),
     });
-    // It may have been read-only or full when it was checked.
-    this.stopWatching = health.watch({ onUp: (isWhole) => isWhole && this.isProxy && void this.check().catch(ignore) });
+    // A server that is read-only or full fails the test for mixing tags, so test it again once it is back.
+    this.stopWatching = health.watch({
+      onUp: (isWhole) => isWhole && this.isProxy && void this.selfCheck().catch(ignore),
+    });
   }
 
   /** Whether it looks like one server, but is several. */
   get isProxy(): boolean {
-    return this.keepsTagsApart && !this.client.isCluster;
+    return this.keepsTagsApart && !this.redis.isCluster;
   }
 
   isUp(tag: number): boolean {
@@ -60,7 +63,7 @@ export class Connection implements BatcherHost {
       const submit = (): void => this.submit({ ...job, queuedAt: this.watchdog.now() }, tag);
       this.open().then(submit, (cause: Error) => job.reject(new NoAnswer(cause)));
     } else if (!this.keepsTagsApart) this.batchers[0].add(job);
-    else if (tag === undefined) job.reject(new MustSplit([[...job.keys.keys()]]));
+    else if (tag === undefined) job.reject(new AskAgain([[...job.keys.keys()]]));
     else this.batchers[tag].add(job);
   }
 
@@ -98,15 +101,15 @@ export class Connection implements BatcherHost {
   /** Runs a command outside the batches. It rejects with `WEIR_STORE_UNAVAILABLE` rather than queue or wait for ever. */
   async command(
     command: Command,
-    allowedMs = this.patienceMs,
-    send = this.client.send.bind(this.client),
+    allowedMs = this.longTimeoutMs,
+    send = this.redis.send.bind(this.redis),
   ): Promise<Reply> {
-    const { client, watchdog } = this;
+    const { redis, watchdog } = this;
     await this.open().catch((cause: Error) => Promise.reject(this.health.unavailable(cause)));
     // One that was written to a frozen server would run at the thaw, long after its caller was told that it had failed.
     if (!this.batchers.some(({ isUp }) => isUp)) throw this.health.unavailable();
     try {
-      if (client.status !== 'ready') await watchdog.within(client.connect(), allowedMs);
+      if (redis.status !== 'ready') await watchdog.within(redis.connect(), allowedMs);
       return await watchdog.within(
         inBackground(() => send(command)),
         allowedMs,
@@ -126,14 +129,14 @@ export class Connection implements BatcherHost {
   }
 
   /** How long a first connection may take, and any command that no request waits for. */
-  private get patienceMs(): number {
+  private get longTimeoutMs(): number {
     return Math.max(this.watchdog.timeoutMs, FIRST_CONNECTION_MS);
   }
 
   private failNodeOf(key: string, cause: Error): void {
-    const node = this.client.nodeOf(key);
+    const node = this.redis.nodeOf(key);
     for (const batcher of this.batchers) {
-      if (this.client.nodeOf(routeKey(this.prefix, batcher.tag)) === node) batcher.trip(cause);
+      if (this.redis.nodeOf(routeKey(this.prefix, batcher.tag)) === node) batcher.trip(cause);
     }
   }
 
@@ -148,19 +151,19 @@ export class Connection implements BatcherHost {
   }
 
   private open(): Promise<void> {
-    const { client, opener, watchdog } = this;
+    const { redis, opener, watchdog } = this;
     if (opener.cause) return Promise.reject(opener.cause);
     if (this.batchers.length > 0) return Promise.resolve();
     const startedAt = watchdog.now();
-    let allowedMs = client.status === 'dormant' || client.status === 'starting' ? this.patienceMs : watchdog.timeoutMs;
+    let allowedMs = redis.status === 'dormant' || redis.status === 'starting' ? this.longTimeoutMs : watchdog.timeoutMs;
     const deadline = (): number => {
       // A client that has failed to connect gets no more time than a request does.
-      if (client.status === 'down') allowedMs = watchdog.timeoutMs;
+      if (redis.status === 'down') allowedMs = watchdog.timeoutMs;
       return startedAt + allowedMs;
     };
     this.opening ??= watchdog
       .until(
-        inBackground(() => client.connect().then(() => this.check())),
+        inBackground(() => redis.connect().then(() => this.selfCheck())),
         deadline,
         allowedMs,
       )
@@ -171,8 +174,8 @@ export class Connection implements BatcherHost {
     return this.opening;
   }
 
-  private async check(): Promise<void> {
-    const canMix = await checkServer(this.client, this.prefix);
+  private async selfCheck(): Promise<void> {
+    const canMix = await checkServer(this.redis, this.prefix);
     if (this.batchers.length === 0) this.batchers = [new Batcher(this, 0)];
     if (canMix) this.keepsTagsApart = false;
     else this.keepTagsApart();
@@ -180,29 +183,29 @@ export class Connection implements BatcherHost {
 }
 
 interface Server {
-  client: Client;
+  redis: RedisClient;
   connections: Shared<string, Connection>;
   /** Of its connections, the health of those that are down. */
-  ailing: Set<Health>;
+  down: Set<Health>;
 }
 
 const servers = new Shared<string | object, Server>();
 
 /** `target` is the `redis` option. */
 export function shareConnection(target: string | object, prefix: string, timeoutMs: number): Share<Connection> {
-  const create = (): Server => ({ client: clientFor(target), connections: new Shared(), ailing: new Set() });
+  const create = (): Server => ({ redis: clientFor(target), connections: new Shared(), down: new Set() });
   const server = servers.take(target, () => inBackground(create));
-  const { client, connections, ailing } = server.value;
+  const { redis, connections, down } = server.value;
   const share = connections.take(
     `${timeoutMs} ${prefix}`,
-    () => new Connection(client, prefix, timeoutMs, new Health('Redis', ailing)),
+    () => new Connection(redis, prefix, timeoutMs, new Health('Redis', down)),
   );
   return {
     value: share.value,
     release: () => {
       const wasLast = share.release();
       if (wasLast) share.value.stop();
-      if (server.release()) client.close();
+      if (server.release()) redis.close();
       return wasLast;
     },
   };

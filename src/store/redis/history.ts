@@ -1,7 +1,6 @@
 import { inChunks } from '../../base';
 import type { SharedHistory } from '../control';
-import type { Command, Reply } from './clients';
-import { evalOf } from './clients';
+import { type Command, evalOf, type Reply } from './clients';
 import type { Connection } from './connection';
 import type { Keys } from './keys';
 

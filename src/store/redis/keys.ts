@@ -14,7 +14,7 @@ const NOT_PRINTABLE_ASCII = /[^ -~]/;
 export const TAGS =
   '6u by 25 f9 tf db o2 gg 8c 06 po 4v ed m1 fa iq k4 ca 4h x5 63 ez 2s yk z6 rc ab i7 c9 tx gy p8'.split(' ');
 
-/** A client as its keys spell it. That spelling is all that a scan shows an operator, so it names the same client. */
+/** A client as it is written in a key. Given its own result it changes nothing, so a key that a scan finds names the same client. */
 export function spellingOf(client: string): string {
   return NOT_PRINTABLE_ASCII.test(client) ? `~${digest(client)}` : client;
 }
@@ -34,7 +34,7 @@ export function escapePattern(text: string): string {
   return text.replace(/[*?[\]\\]/g, '\\$&');
 }
 
-/** Never written. A proxy sends a script to the server of its first key, so this one keeps a tag's keys together. */
+/** Named, but never written. A proxy such as Twemproxy sends a script to the server of its first key, so this goes first. */
 export const routeKey = (prefix: string, tag: number): string => `${prefix}:route:{${TAGS[tag]}}`;
 export const receiptKey = (prefix: string, tag: number, id: string): string => `${prefix}:receipt:{${TAGS[tag]}}${id}`;
 /** Changes whenever any limiter's overrides do. */

@@ -34,7 +34,7 @@ const copyOf = (states: State[]): State[] => states.map((state) => ({ ...state }
 export class KnownRefusals {
   private readonly byClient = new Map<string, Refusal>();
   /** For operations over several clients, which a change to any of them outdates. */
-  private readonly byClients = new Map<string, Refusal>();
+  private readonly byClientList = new Map<string, Refusal>();
   private forgetAt = 0;
 
   constructor(private readonly clock: Clock | undefined) {}
@@ -46,7 +46,7 @@ export class KnownRefusals {
     const { checks, clients } = operation;
     const refusal = hasOneClient(operation)
       ? this.byClient.get(clients[0])
-      : this.byClients.get(JSON.stringify(clients));
+      : this.byClientList.get(JSON.stringify(clients));
     if (refusal === undefined || refusal.checks.length !== checks.length) return undefined;
 
     const states = copyOf(refusal.states);
@@ -76,7 +76,7 @@ export class KnownRefusals {
       this.clear();
       this.forgetAt = time + TRUSTED_MS;
     }
-    if (this.byClient.size + this.byClients.size >= MOST_CLIENTS) return;
+    if (this.byClient.size + this.byClientList.size >= MOST_CLIENTS) return;
 
     const { now } = result;
     const states = copyOf(result.states);
@@ -89,23 +89,23 @@ export class KnownRefusals {
       skewMs: now - Date.now(),
     };
     if (hasOneClient(operation)) this.byClient.set(clients[0], refusal);
-    else this.byClients.set(JSON.stringify(clients), refusal);
+    else this.byClientList.set(JSON.stringify(clients), refusal);
   }
 
   /** The operation changes its clients' states. */
   forget({ step, clients }: Operation): void {
     if (this.isEmpty) return;
     for (const client of clients) this.byClient.delete(client);
-    if (step !== 'consume') this.byClients.clear();
-    else if (this.byClients.size > 0) this.byClients.delete(JSON.stringify(clients));
+    if (step !== 'consume') this.byClientList.clear();
+    else if (this.byClientList.size > 0) this.byClientList.delete(JSON.stringify(clients));
   }
 
   clear(): void {
     this.byClient.clear();
-    this.byClients.clear();
+    this.byClientList.clear();
   }
 
   private get isEmpty(): boolean {
-    return this.byClient.size === 0 && this.byClients.size === 0;
+    return this.byClient.size === 0 && this.byClientList.size === 0;
   }
 }

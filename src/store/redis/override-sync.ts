@@ -4,15 +4,14 @@ import * as v from 'valibot';
 import { ignore, inChunks } from '../../base';
 import type { Clock } from '../clock';
 import { type Override, Overrides } from '../overrides';
-import type { Command, Reply } from './clients';
-import { evalOf } from './clients';
+import { type Command, evalOf, type Reply } from './clients';
 import type { Connection } from './connection';
 import { stampKey } from './keys';
 import type { Polled } from './poller';
 
 // The hash that this reads and writes is part of the stored format: see docs/format.md before changing it.
 
-/** An override holds for every request 2 s after it is set, so no request is decided by an older reading. */
+/** An override takes effect everywhere within 2 s, so a request waits for a new reading if the last is older than this. */
 const STALE_MS = 1900;
 const IDLE_MS = 10_000;
 const KEPT_SECONDS = 400 * 86_400;
@@ -76,7 +75,7 @@ export class OverrideSync implements Polled {
   readonly bansUntil = new Map<string, number>();
   readonly watchers = new Set<() => void>();
   stamp: string | undefined;
-  /** Of the hash, as it was last read. Undefined before that, and null if there is no hash. */
+  /** The hash's `version` field as last read: null if there is no hash, and undefined or `''` to read it all next time. */
   private version: string | null | undefined;
   private confirmedAt = -Infinity;
   private usedAt = -Infinity;

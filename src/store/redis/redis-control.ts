@@ -5,8 +5,7 @@ import type { StoreContext } from '../contract';
 import type { BanRecord, Control, SharedHistory, StateName } from '../control';
 import { Notes } from '../notes';
 import type { Override, Overrides } from '../overrides';
-import type { Reply } from './clients';
-import { evalOf } from './clients';
+import { evalOf, type Reply } from './clients';
 import type { Connection } from './connection';
 import { pairsOf, redisHistory } from './history';
 import type { Keys } from './keys';
@@ -71,7 +70,7 @@ export class RedisControl implements Control {
     this.writes = new WriteBehind(connection);
     this.notes = new Notes(maxKeys);
     // A lazy client is for its owner, or for a request, to connect.
-    const start = (): unknown => connection.client.status !== 'dormant' && this.sync.sync().catch(ignore);
+    const start = (): unknown => connection.redis.status !== 'dormant' && this.sync.sync().catch(ignore);
     this.firstLoad = inBackground(() => setTimeout(start, FIRST_LOAD_MS).unref());
     // Redis may have come back empty.
     this.stopWatching = connection.health.watch({ onUp: (isWhole) => isWhole && this.renew() });

@@ -1,5 +1,4 @@
-import type { Reply } from './clients';
-import { evalOf } from './clients';
+import { evalOf, type Reply } from './clients';
 import type { Connection } from './connection';
 import { escapePattern, routeKey, TAGS } from './keys';
 
@@ -14,17 +13,17 @@ export async function* scanKeys(
   patternFor: (tag?: number) => string,
 ): AsyncGenerator<string[]> {
   await connection.command({ name: 'mget', keys: [routeKey(connection.prefix, 0)], args: [] });
-  const { client, prefix } = connection;
+  const { redis, prefix } = connection;
   const argsOf = (cursor: string, tag?: number): string[] => [
     cursor,
     'MATCH',
-    escapePattern(client.keyPrefix) + patternFor(tag),
+    escapePattern(redis.keyPrefix) + patternFor(tag),
     'COUNT',
     '1000',
   ];
   const scanners: ((cursor: string) => Promise<Reply>)[] = connection.isProxy
     ? TAGS.map((_, tag) => (cursor) => connection.command(evalOf(SCAN, [routeKey(prefix, tag)], argsOf(cursor, tag))))
-    : client
+    : redis
         .primaries()
         .map(
           (send) => (cursor) => connection.command({ name: 'scan', keys: [], args: argsOf(cursor) }, undefined, send),
@@ -35,7 +34,7 @@ export async function* scanKeys(
     do {
       const [next, keys] = (await scan(cursor)) as [Reply, Reply[]];
       cursor = String(next);
-      if (keys.length > 0) yield keys.map((key) => String(key).slice(client.keyPrefix.length));
+      if (keys.length > 0) yield keys.map((key) => String(key).slice(redis.keyPrefix.length));
     } while (cursor !== '0');
   }
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { groupBy } from '../../base';
-import { type Client, evalOf, replyCode } from './clients';
+import { evalOf, type RedisClient, replyCode } from './clients';
 import { receiptKey, routeKey, TAGS } from './keys';
 
 /** A state as the driver packs it, and a product that needs a float. */
@@ -8,8 +8,8 @@ const ARITHMETIC = `return struct.pack('>I6I3I3d', 2 ^ 42 + 1, 2, 3, (cjson.deco
 const RIGHT_ANSWER = '040000000001' + '000002' + '000003' + '4410000000000000';
 const WRITE_EACH = `for _, key in ipairs(KEYS) do redis.call('SET', key, '', 'EX', '60') end`;
 
-async function checkArithmetic(client: Client, key: string): Promise<void> {
-  const answer = await client.send(evalOf(ARITHMETIC, [key]));
+async function checkArithmetic(redis: RedisClient, key: string): Promise<void> {
+  const answer = await redis.send(evalOf(ARITHMETIC, [key]));
   if (Buffer.isBuffer(answer) && answer.toString('hex') === RIGHT_ANSWER) return;
   throw new Error("its Lua packs or multiplies numbers differently from Redis', so counts would be wrong");
 }
@@ -17,21 +17,21 @@ async function checkArithmetic(client: Client, key: string): Promise<void> {
 const routeKeys = (prefix: string): string[] => TAGS.map((_, tag) => routeKey(prefix, tag));
 
 /** Rejects if the server's Lua would miscount. Any node can speak for a Cluster, so one that is down holds up no other. */
-export function checkLua(client: Client, prefix: string): Promise<void> {
-  const byNode = groupBy(routeKeys(prefix), (key) => client.nodeOf(key));
-  return Promise.any(Array.from(byNode.values(), ([key]) => checkArithmetic(client, key))).catch(
+export function checkLua(redis: RedisClient, prefix: string): Promise<void> {
+  const byNode = groupBy(routeKeys(prefix), (key) => redis.nodeOf(key));
+  return Promise.any(Array.from(byNode.values(), ([key]) => checkArithmetic(redis, key))).catch(
     ({ errors }: AggregateError) => Promise.reject(errors[0]),
   );
 }
 
 /** A proxy may run a script on its first key's server without a word. Then DEL, which it does route, misses some keys. */
-async function scriptsReachEveryTag(client: Client, prefix: string): Promise<boolean> {
+async function scriptsReachEveryTag(redis: RedisClient, prefix: string): Promise<boolean> {
   const id = randomBytes(12).toString('base64url');
   const keys = TAGS.map((_, tag) => receiptKey(prefix, tag, id));
   try {
     const [, deleted] = await Promise.all([
-      client.send(evalOf(WRITE_EACH, keys)),
-      client.send({ name: 'del', keys, args: [] }),
+      redis.send(evalOf(WRITE_EACH, keys)),
+      redis.send({ name: 'del', keys, args: [] }),
     ]);
     return Number(deleted) === keys.length;
   } catch (error) {
@@ -42,13 +42,13 @@ async function scriptsReachEveryTag(client: Client, prefix: string): Promise<boo
 }
 
 /** Rejects if the server would miscount. It resolves to whether one script call may hold keys of different tags. */
-export async function checkServer(client: Client, prefix: string): Promise<boolean> {
-  const checks = [checkLua(client, prefix), !client.isCluster && scriptsReachEveryTag(client, prefix)] as const;
+export async function checkServer(redis: RedisClient, prefix: string): Promise<boolean> {
+  const checks = [checkLua(redis, prefix), !redis.isCluster && scriptsReachEveryTag(redis, prefix)] as const;
   // The first has the better reason: a server that wants a password answers a long command by hanging up.
   await Promise.allSettled(checks);
   await checks[0];
   const canMix = await checks[1];
   // One node of a Cluster owns only some of the tags, and its first redirect tells the client of the other nodes.
-  if (!canMix && !client.isCluster) await Promise.all(routeKeys(prefix).map((key) => checkArithmetic(client, key)));
+  if (!canMix && !redis.isCluster) await Promise.all(routeKeys(prefix).map((key) => checkArithmetic(redis, key)));
   return canMix;
 }

@@ -3,7 +3,7 @@ import { algorithms } from '../../../src/algorithms';
 import strikes from '../../../src/algorithms/strikes';
 import { MemoryStore, Tables } from '../../../src/store/memory';
 import { clientFor } from '../../../src/store/redis/clients';
-import { argumentOf, decodeReply, encodeBatch, runDriver } from '../../../src/store/redis/driver';
+import { argumentOf, decodeReply, encodeBatch, runScript } from '../../../src/store/redis/script';
 import { SEED } from '../../support/seed';
 import { START, testClock, useRedis } from '../../support/stores';
 
@@ -41,7 +41,7 @@ function summary({ operation }, { states }) {
   });
 }
 
-const send = (keys, argument) => runDriver(clientFor(server.admin), keys, [argument]);
+const send = (keys, argument) => runScript(clientFor(server.admin), keys, [argument]);
 
 async function onRedis(calls) {
   const encoded = encodeBatch(calls, []);

@@ -18,7 +18,7 @@ export type Reply = Buffer | string | number | null | Reply[];
 export type Send = (command: Command) => Promise<Reply>;
 
 /** All that the store needs of a Redis library. A user's client is only read and sent commands, never changed. */
-export interface Client {
+export interface RedisClient {
   /** What the library puts before each key. SCAN neither adds nor removes it. */
   readonly keyPrefix: string;
   readonly isCluster: boolean;

@@ -3,7 +3,7 @@ import slotOf from 'cluster-key-slot';
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { ignore } from '../../../base';
 import { FIRST_CONNECTION_MS } from '../../failover';
-import { type Client, type Command, type Reply, replyCode, type Send } from './contract';
+import { type Command, type RedisClient, type Reply, replyCode, type Send } from './contract';
 import { NOT_A_CLUSTER_CLIENT, nextPoll, PolledClient } from './polled-client';
 
 const MOST_REDIRECTS = 5;
@@ -22,7 +22,7 @@ function sendWith(redis: Redis | Cluster, { name, script, keys, args }: Command)
 const isRedirect = (error: Error): boolean => ['MOVED', 'ASK'].includes(replyCode(error) ?? '');
 
 /** A user's ioredis client. */
-export class IoredisClient extends PolledClient implements Client {
+export class IoredisClient extends PolledClient implements RedisClient {
   private hasStarted = false;
 
   constructor(protected redis: Redis | Cluster) {
@@ -37,7 +37,7 @@ export class IoredisClient extends PolledClient implements Client {
     return this.redis.isCluster;
   }
 
-  get status(): Client['status'] {
+  get status(): RedisClient['status'] {
     const { status } = this.redis;
     if (status === 'wait') return 'dormant';
     if (!this.hasStarted && CONNECTING.includes(status)) return 'starting';
@@ -141,7 +141,7 @@ export class UrlClient extends IoredisClient {
     const hasName = protocol === 'rediss:' && !isIP(hostname.replace(/^\[|\]$/g, ''));
     const tls = hasName ? { tls: { servername: hostname } } : {};
     super(new (library().Redis)(url, { ...OWN_OPTIONS, ...tls, enableOfflineQueue: false }));
-    this.adopt(this.redis as Redis);
+    this.listenTo(this.redis as Redis);
     this.connect().catch(ignore);
   }
 
@@ -183,7 +183,7 @@ export class UrlClient extends IoredisClient {
     throw this.lastError;
   }
 
-  private adopt(node: Redis): void {
+  private listenTo(node: Redis): void {
     node.on('error', (error: Error & { code?: string; command?: { name: string } }) => {
       // A new error, without the `command`, which for a failed login holds the password.
       const reason = error.message || error.code;
@@ -209,7 +209,7 @@ export class UrlClient extends IoredisClient {
       dnsLookup: (name, done) => done(null, name),
     });
     cluster.on('error', ignore);
-    cluster.on('+node', (node: Redis) => this.adopt(node));
+    cluster.on('+node', (node: Redis) => this.listenTo(node));
     this.redis = cluster;
     // After the replies that it still owes.
     seed.quit().catch(ignore);

@@ -1,7 +1,7 @@
 import slotOf from 'cluster-key-slot';
 import { ignore } from '../../../base';
 import { FIRST_CONNECTION_MS } from '../../failover';
-import { argumentsOf, type Client, type Command, type Reply, type Send } from './contract';
+import { argumentsOf, type Command, type RedisClient, type Reply, type Send } from './contract';
 import { NOT_A_CLUSTER_CLIENT, PolledClient } from './polled-client';
 
 /** Strings of both kinds, `$` and `+` on the wire, as bytes. This also sets aside any mapping of the user's. */
@@ -45,7 +45,7 @@ function nameReplyError(error: Error): never {
 }
 
 /** A user's node-redis client, which only its owner may connect. */
-abstract class NodeRedisBase<Redis extends Common> extends PolledClient implements Client {
+abstract class NodeRedisBase<Redis extends Common> extends PolledClient implements RedisClient {
   abstract readonly isCluster: boolean;
   readonly keyPrefix: string;
   private hasStarted = false;
@@ -56,7 +56,7 @@ abstract class NodeRedisBase<Redis extends Common> extends PolledClient implemen
     this.keyPrefix = String(redis._keyPrefix ?? '');
   }
 
-  get status(): Client['status'] {
+  get status(): RedisClient['status'] {
     if (!this.isReady) return this.hasStarted ? 'down' : 'starting';
     this.hasStarted = true;
     return 'ready';
@@ -167,7 +167,7 @@ class ClusterClient extends NodeRedisBase<Cluster> {
 
 export const isNodeRedis = (target: object): boolean => 'isOpen' in target;
 
-export function nodeRedisClient(target: object): Client {
+export function nodeRedisClient(target: object): RedisClient {
   if ('masters' in target) return new ClusterClient(target as Cluster);
   return 'getMasterNode' in target ? new SentinelClient(target as Sentinel) : new SingleClient(target as Single);
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from './contract';
+import type { RedisClient } from './contract';
 
 const STATUS_POLL_MS = 5;
 
@@ -10,7 +10,7 @@ export const nextPoll = (): Promise<void> => sleep(STATUS_POLL_MS, undefined, { 
 
 /** Waits for a library's client by polling, since a listener would change a client that is not ours. */
 export abstract class PolledClient {
-  abstract readonly status: Client['status'];
+  abstract readonly status: RedisClient['status'];
   /** Why it will never be ready, if that is so. */
   protected abstract readonly endReason: string | undefined;
   protected isClosed = false;

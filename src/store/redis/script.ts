@@ -3,7 +3,7 @@ import type { Check, State } from '../../algorithms';
 import type { Operation } from '../../config';
 import type { Result } from '../contract';
 import { emptyState, summarizeLog } from '../operations';
-import { type Client, type Command, type Reply, replyCode } from './clients';
+import { type Command, type RedisClient, type Reply, replyCode } from './clients';
 import { DRIVER } from './script.generated';
 
 // Calls lua/driver.lua, which lists the fields of its argument.
@@ -75,24 +75,30 @@ export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
   // From 1, as Lua counts.
   const indexByKey = new Map<string, number>();
   const indexes: number[] = [];
-  for (const key of firstKeys) indexByKey.set(key, indexByKey.size + 1);
-  const runs: { head: string; tail: string; count: number }[] = [];
+  const indexOf = (key: string): number => {
+    const known = indexByKey.get(key);
+    if (known === undefined) indexByKey.set(key, indexByKey.size + 1);
+    return known ?? indexByKey.size;
+  };
+  firstKeys.forEach(indexOf);
+  // Calls in a row that ask the same share one copy of it.
+  const groups: { head: string; tail: string; count: number }[] = [];
   let hasLog = false;
   let previous: Call | undefined;
   for (const call of calls) {
     const { step, checks } = call.operation;
     if (checks !== previous?.operation.checks || step !== previous.operation.step || call.now !== previous.now) {
       const [head, tail] = [`${step}\0${call.now ?? ''}\0`, encodeChecks(call.operation)];
-      if (head !== runs.at(-1)?.head || tail !== runs.at(-1)?.tail) runs.push({ head, tail, count: 0 });
+      if (head !== groups.at(-1)?.head || tail !== groups.at(-1)?.tail) groups.push({ head, tail, count: 0 });
       hasLog ||= checks.some(({ algorithm }) => algorithm.keepsLog);
     }
     previous = call;
-    runs[runs.length - 1].count++;
-    for (const key of call.keys) indexes.push(indexByKey.get(key) ?? indexByKey.set(key, indexByKey.size + 1).size);
+    groups[groups.length - 1].count++;
+    for (const key of call.keys) indexes.push(indexOf(key));
   }
   const isInOrder = firstKeys.length === 0 && indexes.length === indexByKey.size;
   let text = `${hasLog ? 'log' : ''}\0${isInOrder ? '' : `[${indexes}]`}\0`;
-  for (const { head, tail, count } of runs) text += `${head}${count}\0${tail}`;
+  for (const { head, tail, count } of groups) text += `${head}${count}\0${tail}`;
   return { keys: [...indexByKey.keys()], text };
 }
 
@@ -111,6 +117,7 @@ function readState(reply: Buffer, offset: number, state: State): number {
     state.waitMs = reply.readDoubleLE(offset + 33);
     return offset + 41;
   }
+  // docs/format.md has the three layouts. They differ in how `used` and `extra` share six bytes.
   const layout = reply[offset] >> 3;
   const extraRange = layout === 0 ? 2 ** 24 : layout === 1 ? 2 ** 32 : 1;
   const counts = reply.readUIntBE(offset + 6, 6);
@@ -140,24 +147,24 @@ export function decodeReply(calls: Call[], reply: Buffer): Result[] | undefined 
 const SHA = createHash('sha1').update(DRIVER).digest('hex');
 
 /** How many times each client has sent the whole script, which is large. */
-const sendings = new WeakMap<Client, number>();
+const sendings = new WeakMap<RedisClient, number>();
 
 /** Never uses SCRIPT LOAD, which reaches one Cluster node only and which some ACLs and proxies deny. */
-export function runDriver(
-  client: Client,
+export function runScript(
+  redis: RedisClient,
   keys: string[],
   args: string[],
   atMostOnce: boolean,
   onNoScript?: () => void,
 ): Promise<Reply> {
-  const sentBefore = sendings.get(client) ?? 0;
+  const sentBefore = sendings.get(redis) ?? 0;
   const command: Command = { name: 'evalsha', script: SHA, keys, args, failsFast: keys.length > 1, atMostOnce };
-  return client.send(command).catch((error: Error) => {
+  return redis.send(command).catch((error: Error) => {
     if (replyCode(error) !== 'NOSCRIPT') throw error;
     onNoScript?.();
     // A call that was ahead of this one has sent it meanwhile.
-    if ((sendings.get(client) ?? 0) > sentBefore) return runDriver(client, keys, args, atMostOnce, onNoScript);
-    sendings.set(client, sentBefore + 1);
-    return client.send({ ...command, name: 'eval', script: DRIVER });
+    if ((sendings.get(redis) ?? 0) > sentBefore) return runScript(redis, keys, args, atMostOnce, onNoScript);
+    sendings.set(redis, sentBefore + 1);
+    return redis.send({ ...command, name: 'eval', script: DRIVER });
   });
 }
