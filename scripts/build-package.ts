@@ -14,6 +14,8 @@ void build({
   cwd: root,
   input: Object.fromEntries([...names, LAZY].map((name) => [name, `./src/${name}.ts`])),
   platform: 'node',
+  // Marks where each source starts, for whoever follows a stack trace into the bundle.
+  experimental: { attachDebugInfo: 'simple' },
   external: [/^[\w@]/, /package\.json$/],
   plugins: [
     {

@@ -48,8 +48,6 @@ export class AskAgain {
 export interface SharedStore {
   /** Rejects with `NoAnswer` or `AskAgain`. */
   run(operation: Operation): Maybe<Result>;
-  /** The groups that `run` would ask for with `AskAgain`, if that is known beforehand. */
-  groupsOf(operation: Operation): number[][] | undefined;
   /** Whether a split request should read all its counts first, because this store cannot always take a charge back. */
   readonly readsFirst: boolean;
   /** False while `run` would reject at once for this client. */

@@ -3,18 +3,6 @@ export * from './contract';
 export type * from './control';
 export type { Health } from './failover';
 export * from './open';
-export {
-  admissionTime,
-  amendmentOf,
-  chargedIndexes,
-  emptyState,
-  hasOneClient,
-  isRefused,
-  NO_ENTRIES,
-  partOf,
-  startsBan,
-  summarizeLog,
-  undoOf,
-} from './operations';
+export * from './operations';
 export type { Override } from './overrides';
 export type { Directory } from './redis';

@@ -3,7 +3,7 @@ import type { Operation, RuleCheck } from '../config';
 import type { Result } from './contract';
 
 /** For the states of algorithms that keep no log. Nothing writes to it. */
-export const NO_ENTRIES: number[] = [];
+const NO_ENTRIES: number[] = [];
 
 export function emptyState(): State {
   return { at: 0, used: 0, extra: 0, bannedUntil: 0, entries: NO_ENTRIES, size: 0, free: 0, waitMs: 0, changed: false };
@@ -38,7 +38,7 @@ export function admissionTime(state: State, now: number): number {
 export function chargedIndexes(operation: Operation, result: Result): number[] {
   const { step, checks } = operation;
   if ((step !== 'consume' && step !== 'charge') || isRefused(operation, result)) return [];
-  return [...checks.keys()].filter((index) => checks[index].cost > 0 && result.states[index].waitMs === 0);
+  return checks.map((_, index) => index).filter((index) => checks[index].cost > 0 && result.states[index].waitMs === 0);
 }
 
 /** Whether this `consume` started the ban or lockout that the state holds: it then has its whole length to run. */

@@ -1,6 +1,4 @@
-import { performance } from 'node:perf_hooks';
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import { ignore, type Logger, type Maybe, plural, warn } from '../../base';
+import { type Logger, type Maybe, plural, warn } from '../../base';
 import type { Operation, RuleCheck } from '../../config';
 import { type Clock, StoreClock } from '../clock';
 import { type Fallback, NoAnswer, type Result, type SharedStore, type Store } from '../contract';
@@ -10,10 +8,9 @@ import { Debts } from './debts';
 import type { Health } from './health';
 import { forMirror } from './mirror';
 import { Outbox } from './outbox';
+import { Payments } from './payments';
 import { SyncTimer } from './sync-timer';
 
-/** About 10 ms of work, so that requests do not queue behind a long outage's debts. */
-const PAYMENTS_AT_ONCE = 1024;
 /** How long `close()` goes on delivering to a store that answers, unless `timeout` is longer. */
 const LEAST_FLUSH_MS = 1500;
 /** Under `syncEvery`, a process holds at most this share of what a client had left. */
@@ -40,13 +37,9 @@ export class FailoverStore implements Store {
   private readonly mirror: MemoryStore;
   private readonly debts: Debts;
   private readonly outbox: Outbox;
+  private readonly payments: Payments;
   private readonly syncTimer: SyncTimer | undefined;
-  /** Under `syncEvery`: the units of payments that are on their way, by counter and client. */
-  private readonly unconfirmed = new Map<string, number>();
   private readonly stopWatching: () => void;
-  /** False only when it is sure that nothing is owed or held, which spares each request the look-ups. */
-  private mayOwe = false;
-  private paying: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly shared: SharedStore,
@@ -59,9 +52,17 @@ export class FailoverStore implements Store {
     this.mirror = new MemoryStore(now, new Tables(now, maxKeys));
     this.debts = new Debts(now, maxKeys, syncEveryMs === undefined ? 0 : syncEveryMs + 1000);
     this.outbox = new Outbox(shared, now, (operation, result) => this.noteDelivery(operation, result));
-    const payAll = (): void => void this.payAll(PAYMENTS_AT_ONCE, Infinity).catch(ignore);
+    this.payments = new Payments(
+      shared,
+      health,
+      this.debts,
+      this.outbox,
+      syncEveryMs !== undefined,
+      (payment, result) => this.noteDelivery(payment, this.noteAnswer(payment, result)),
+    );
+    const payAll = (): void => void this.payments.payAll();
     this.syncTimer = syncEveryMs === undefined ? undefined : new SyncTimer(syncEveryMs, payAll);
-    this.stopWatching = health.watch({ onUp: () => this.payAfterOutage() });
+    this.stopWatching = health.watch({ onUp: () => this.payments.payAfterOutage() });
   }
 
   run(operation: Operation): Maybe<Result> {
@@ -69,8 +70,8 @@ export class FailoverStore implements Store {
     if (isDown) return this.runLocally(operation, this.options.onStoreError);
     if (this.syncTimer && this.fitsUnreported(operation)) return this.runLocally(operation, undefined);
 
-    if (this.mayOwe) for (const [i, { counter }] of operation.checks.entries()) this.pay(counter, operation.clients[i]);
-    const result = this.outbox.attempt(operation);
+    if (this.payments.mayBeDue) this.payments.payFor(operation);
+    const result = this.shared.run(operation);
     if (!(result instanceof Promise)) return result;
     const note = (answer: Result): Result => this.noteAnswer(operation, answer);
     return result.then(note, (failure: unknown) =>
@@ -88,7 +89,7 @@ export class FailoverStore implements Store {
   }
 
   async flush(): Promise<void> {
-    await this.payAll(4 * PAYMENTS_AT_ONCE, performance.now() + Math.max(LEAST_FLUSH_MS, this.options.timeoutMs));
+    await this.payments.payWithin(Math.max(LEAST_FLUSH_MS, this.options.timeoutMs));
     await this.shared.drain();
   }
 
@@ -114,7 +115,7 @@ export class FailoverStore implements Store {
     // The store's states lack what this process has admitted since it asked.
     for (const [i, check] of operation.checks.entries()) {
       const client = operation.clients[i];
-      const cost = this.unreported(check.counter, client);
+      const cost = this.payments.unreported(check.counter, client);
       if (cost > 0)
         this.mirror.run({ step: 'charge', checks: [{ ...check, cost, admittedAt: undefined }], clients: [client] });
     }
@@ -127,10 +128,10 @@ export class FailoverStore implements Store {
 
   private fallBack(operation: Operation, failure: unknown): Result {
     if (!(failure instanceof NoAnswer)) throw failure;
-    this.mayOwe = true;
+    this.payments.mayBeDue = true;
     const { onStoreError } = this.options;
     const result = this.runOnMirror(operation, onStoreError);
-    // The outbox has taken charge of any other step.
+    // The outbox delivers any other step later.
     if (operation.step === 'consume' && onStoreError === 'local')
       this.recordSpending(operation, result, failure.presumedRun);
     return result;
@@ -148,7 +149,7 @@ export class FailoverStore implements Store {
     const { step, checks, clients } = operation;
     const result = this.runOnMirror(operation, fallback);
     if (step === 'peek') return result;
-    this.mayOwe = true;
+    this.payments.mayBeDue = true;
     const isCounted = fallback === undefined || fallback === 'local';
     if (step === 'consume' || (step === 'charge' && isCounted && checks[0].algorithm.kind !== 'once')) {
       if (isCounted) this.recordSpending(operation, result, []);
@@ -185,13 +186,6 @@ export class FailoverStore implements Store {
     }
   }
 
-  /** What this process has admitted for a count, and the store has not confirmed. */
-  private unreported(counter: string, client: string): number {
-    return (
-      this.debts.owed(counter, client) + (this.unconfirmed.size > 0 ? (this.unconfirmed.get(counter + client) ?? 0) : 0)
-    );
-  }
-
   /** Whether `syncEvery` may answer from the mirror. Only the store ever refuses. */
   private fitsUnreported(operation: Operation): boolean {
     const { step, checks, clients } = operation;
@@ -201,61 +195,10 @@ export class FailoverStore implements Store {
     return checks.every(({ counter, capacity, cost, soft, shadow, rule }, i) => {
       if (states[i].waitMs > 0 && !shadow) return false;
       if (rule.hidden && cost === 0) return true;
-      const held = this.unreported(counter, clients[i]);
+      const held = this.payments.unreported(counter, clients[i]);
       // A rule that never refuses cannot admit too much, so it goes on without waiting past its limit too.
       const left = soft || shadow ? capacity : Math.min(capacity, states[i].free + held);
       return held + Math.max(cost, 1) <= left * UNREPORTED_SHARE;
     });
-  }
-
-  /** Sends what is held for a client, and then its debts under one counter. The promises never reject. */
-  private pay(counter: string, client: string): Promise<unknown>[] {
-    const changes = this.outbox.deliver(client);
-    return [...changes, ...this.debts.collect(counter, client).map((payment) => this.sendPayment(payment))];
-  }
-
-  private async sendPayment(payment: Operation): Promise<void> {
-    const [{ counter, cost }] = payment.checks;
-    const key = counter + payment.clients[0];
-    const count = (units: number): void => {
-      const total = (this.unconfirmed.get(key) ?? 0) + units;
-      if (total > 0) this.unconfirmed.set(key, total);
-      else this.unconfirmed.delete(key);
-    };
-    if (this.syncTimer) count(cost);
-    // In the same turn of the promise queue as `run` notes an answer, so that the mirror takes them in order.
-    const noteResult = (result: Result | undefined): void => {
-      if (this.syncTimer) count(-cost);
-      if (result) this.noteDelivery(payment, this.noteAnswer(payment, result));
-    };
-    await Promise.resolve(this.outbox.attempt(payment))
-      .then(noteResult, (failure: unknown) =>
-        this.outbox.recover(payment, failure).then(noteResult, () => noteResult(undefined)),
-      )
-      .catch(ignore);
-  }
-
-  /** Each hash tag of a Cluster comes back by itself. Paid side by side, their debts would outlast the timeout. */
-  private payAfterOutage(): void {
-    this.paying = this.paying.then(() => this.payAll(PAYMENTS_AT_ONCE, Infinity)).catch(ignore);
-  }
-
-  /** Pays a page at a time, and stops at `deadline` or where the store is down. */
-  private async payAll(atOnce: number, deadline: number): Promise<void> {
-    const sent: Promise<unknown>[] = [];
-    for (const client of [...this.outbox.held.keys()]) {
-      for (const change of this.outbox.deliver(client)) sent.push(change);
-      if (sent.length >= atOnce) await Promise.all(sent.splice(0));
-    }
-    for (const names of this.debts.names()) {
-      for (const { counter, client } of names) {
-        if (this.shared.isUp(client)) for (const payment of this.pay(counter, client)) sent.push(payment);
-      }
-      if (sent.length >= atOnce) await Promise.all(sent.splice(0));
-      else if (!this.health.isWhole) await nextTurn();
-      if (performance.now() > deadline) break;
-    }
-    await Promise.all(sent);
-    this.mayOwe = this.debts.size + this.outbox.held.size > 0;
   }
 }

@@ -32,15 +32,8 @@ export class Outbox {
     private readonly onDelivered: (operation: Operation, result: Result) => void,
   ) {}
 
-  /** Asks the store. If that rejects, pass the failure to `recover`. */
-  attempt(operation: Operation): Maybe<Result> {
-    const groups = this.shared.groupsOf(operation);
-    return groups ? Promise.reject(new AskAgain(groups)) : this.shared.run(operation);
-  }
-
-  /** `attempt`, and `recover` if need be. */
   private ask(operation: Operation): Maybe<Result> {
-    const result = this.attempt(operation);
+    const result = this.shared.run(operation);
     return result instanceof Promise ? result.catch((failure: unknown) => this.recover(operation, failure)) : result;
   }
 
@@ -60,7 +53,7 @@ export class Outbox {
   }
 
   /** Sends a change to a store that is up. It never rejects. */
-  async send(operation: Operation): Promise<void> {
+  private async send(operation: Operation): Promise<void> {
     try {
       this.onDelivered(operation, await this.ask(operation));
     } catch {
@@ -82,7 +75,7 @@ export class Outbox {
     return runApart(operation, groups, run);
   }
 
-  /** Asks again in parts, or rejects with `NoAnswer`, and has then taken charge of the operation. */
+  /** For an operation that the store has rejected. It asks again in parts, or rejects with `NoAnswer` and sees to the rest. */
   async recover(operation: Operation, failure: unknown): Promise<Result> {
     if (failure instanceof AskAgain) return this.askApart(operation, failure.groups);
     if (failure instanceof NoAnswer && failure.presumedRun.length === 0) {

@@ -1,6 +1,6 @@
 import { digest } from '../../base';
 import { conflict, type Operation } from '../../config';
-import type { Result, SharedStore } from '../contract';
+import { AskAgain, type Result, type SharedStore } from '../contract';
 import type { Batcher } from './batcher';
 import { checkRequest } from './unsupported';
 
@@ -28,13 +28,10 @@ export class FlexibleStore implements SharedStore {
     return this.batcher.connection.breaker.cause === undefined;
   }
 
-  groupsOf({ step, checks }: Operation): number[][] | undefined {
+  run({ step, checks, clients }: Operation): Promise<Result> {
     if (step === 'consume') for (const check of checks) checkRequest(this.batcher.connection.kind, check);
-    return checks.length > 1 ? checks.map((_, index) => [index]) : undefined;
-  }
-
-  run({ step, checks: [check], clients: [client] }: Operation): Promise<Result> {
-    return this.batcher.run(`${this.name}:${check.counter}:${keyPart(client)}`, step, check);
+    if (checks.length > 1) return Promise.reject(new AskAgain(checks.map((_, index) => [index])));
+    return this.batcher.run(`${this.name}:${checks[0].counter}:${keyPart(clients[0])}`, step, checks[0]);
   }
 
   async clear(): Promise<void> {

@@ -75,7 +75,7 @@ export class MemoryStore implements Store {
       const state = states[i];
       const oldest = state.size > 0 ? state.entries[state.extra] : 0;
       if (state.changed) this.save(checks[i], clients[i], state, now);
-      else if (state.waitMs > 0) this.tables.of(checks[i].counter).protect(checks[i].counter, clients[i]);
+      else if (state.waitMs > 0) this.tables.of(checks[i].counter).protectFromEviction(checks[i].counter, clients[i]);
       if (checks[i].algorithm.keepsLog) summarizeLog(state, oldest);
     }
     return { now, states, fallback: undefined };
@@ -110,6 +110,6 @@ export class MemoryStore implements Store {
     const expiry = Math.max(algorithm.clearAt(state, check), state.bannedUntil);
     const table = this.tables.of(counter);
     table.write(counter, client, state, algorithm.keepsLog ? entriesToKeep(state) : undefined, expiry, now);
-    if (state.waitMs > 0 || state.bannedUntil > now) table.protect(counter, client);
+    if (state.waitMs > 0 || state.bannedUntil > now) table.protectFromEviction(counter, client);
   }
 }

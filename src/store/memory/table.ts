@@ -133,7 +133,7 @@ export class Table {
   }
 
   /** Makes a client that was refused one of the last to be evicted. */
-  protect(counter: string, client: string): void {
+  protectFromEviction(counter: string, client: string): void {
     const slot = this.find(counter, client);
     if (slot !== undefined) this.pageOf(slot).lastSeen[slot & ROW_MASK] = this.epoch + CREDIT_OF_THE_REFUSED;
   }

@@ -12,7 +12,7 @@ import { argumentOf, type Batch, type Call, decodeReply, encodeBatch, runScript 
 const BATCH_SIZE = 32;
 /** Redis serves nobody else while a script runs, and Lua cannot unpack over 8,000 keys. */
 const MOST_KEYS = 1024;
-/** How many to send before Node gets to read replies again. */
+/** How many to send before Node gets to read replies, which may show that the rest are refused anyway. */
 const BATCHES_AT_ONCE = 8;
 /** A server that is out of memory takes a small write now and then. It must have room for more than that. */
 const PROBE_PADDING_BYTES = 256 * 1024;
@@ -102,7 +102,8 @@ export class Batcher {
     }
     if (this.queue.push(job) === 1) this.host.watchdog.watch(this.onTick);
     // While Redis has work, larger batches delay nobody, and save both sides a call.
-    if (this.queue.length >= BATCH_SIZE * Math.max(1, this.pending.length)) inBackground(this.flush);
+    const isFull = this.queue.length >= BATCH_SIZE * Math.max(1, this.pending.length);
+    if (isFull && this.pending.length < BATCHES_AT_ONCE) inBackground(this.flush);
     else if (!this.isFlushDue) this.flushAtEndOfTurn();
   }
 

@@ -1,11 +1,11 @@
 import { algorithms } from '../../algorithms';
-import { ignore, inBackground, type Share, Shared } from '../../base';
+import { groupBy, ignore, inBackground, type Share, Shared } from '../../base';
 import type { Operation, RuleCheck } from '../../config';
 import { AskAgain, NoAnswer, type Result } from '../contract';
 import { Breaker, FIRST_CONNECTION_MS, Health, Watchdog } from '../failover';
 import { Batcher, type BatcherHost, type Job } from './batcher';
 import { type Command, clientFor, type RedisClient, type Reply, replyCode } from './clients';
-import { routeKey, TAGS } from './keys';
+import { routeKey, TAGS, tagOf } from './keys';
 import { Poller } from './poller';
 import { checkLua, checkServer } from './self-check';
 
@@ -15,6 +15,10 @@ const DRAIN_ROUNDS = 4;
 const NO_CHECK = { counter: '', algorithm: algorithms['fixed-window'], limit: 1, windowMs: 1, capacity: 1, cost: 0 };
 /** Changes no count. Being a write, it fails on a server that is full or read-only, as a request would. */
 const PING: Operation = { step: 'reset', checks: [NO_CHECK as RuleCheck], clients: [''] };
+
+function eachTagAlone({ clients }: Operation): AskAgain {
+  return new AskAgain([...groupBy(clients.keys(), (index) => tagOf(clients[index])).values()]);
+}
 
 /** All that limiters with the same Redis, prefix and timeout share. It sends each job to the batcher for its keys. */
 export class Connection implements BatcherHost {
@@ -63,7 +67,7 @@ export class Connection implements BatcherHost {
       const submit = (): void => this.submit({ ...job, queuedAt: this.watchdog.now() }, tag);
       this.open().then(submit, (cause: Error) => job.reject(new NoAnswer(cause)));
     } else if (!this.keepsTagsApart) this.batchers[0].add(job);
-    else if (tag === undefined) job.reject(new AskAgain([[...job.keys.keys()]]));
+    else if (tag === undefined) job.reject(eachTagAlone(job.operation));
     else this.batchers[tag].add(job);
   }
 

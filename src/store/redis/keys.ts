@@ -1,11 +1,11 @@
 import { digest } from '../../base';
+import { printableId } from '../../config';
 import type { StateName } from '../control';
 
 // Everything here is part of the stored format: see docs/format.md before changing it.
 
 const FORMAT_VERSION = 1;
 const PLAIN_NAME = /^[\w.+-]{1,13}$/;
-const NOT_PRINTABLE_ASCII = /[^ -~]/;
 
 /**
  * Hash tags whose slots are evenly spaced. A tag for each client would leave a Cluster nothing to batch, since one
@@ -14,21 +14,26 @@ const NOT_PRINTABLE_ASCII = /[^ -~]/;
 export const TAGS =
   '6u by 25 f9 tf db o2 gg 8c 06 po 4v ed m1 fa iq k4 ca 4h x5 63 ez 2s yk z6 rc ab i7 c9 tx gy p8'.split(' ');
 
-/** A client as it is written in a key. Given its own result it changes nothing, so a key that a scan finds names the same client. */
-export function spellingOf(client: string): string {
-  return NOT_PRINTABLE_ASCII.test(client) ? `~${digest(client)}` : client;
+/** A client as its keys have it. */
+export interface ClientInKey {
+  /** An index in `TAGS`: the top five bits of the text's 32-bit FNV-1a hash, multiplied once more to mix them. */
+  tag: number;
+  /** The end of each key: the tag in braces, and the client. */
+  ending: string;
 }
 
-/** A spelling's index in `TAGS`: the top five bits of its 32-bit FNV-1a hash, multiplied once more to mix them. */
-export function tagOfSpelling(spelling: string): number {
+const BRACED_TAGS = TAGS.map((tag) => `{${tag}}`);
+
+/** Other text than printable ASCII is hashed. The hash is printable, so as a scan shows it, it leads to the same keys. */
+export function clientInKey(client: string): ClientInKey {
+  const text = printableId(client);
   let hash = 0x811c9dc5 | 0;
-  for (let i = 0; i < spelling.length; i++) hash = Math.imul(hash ^ spelling.charCodeAt(i), 0x01000193);
-  return Math.imul(hash, 0x9e3779b1) >>> 27;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  const tag = Math.imul(hash, 0x9e3779b1) >>> 27;
+  return { tag, ending: BRACED_TAGS[tag] + text };
 }
 
-export function tagOf(client: string): number {
-  return tagOfSpelling(spellingOf(client));
-}
+export const tagOf = (client: string): number => clientInKey(client).tag;
 
 export function escapePattern(text: string): string {
   return text.replace(/[*?[\]\\]/g, '\\$&');
@@ -45,22 +50,24 @@ export const settingsPattern = (prefix: string): string => `${escapePattern(pref
 export class Keys {
   /** The start of every key of this limiter. */
   private readonly base: string;
+  private readonly stateBase: string;
 
   constructor(prefix: string, name: string) {
     const label = PLAIN_NAME.test(name) ? name : `${name.slice(0, 7).replace(/[^\w.+-]/g, '_')}~${digest(name, 5)}`;
     this.base = `${prefix}:${label}:`;
+    this.stateBase = this.base + FORMAT_VERSION;
   }
 
   own(word: 'overrides' | 'settings' | 'bans' | 'imported'): string {
     return this.base + word;
   }
 
-  state(counter: string, tag: number, spelling: string): string {
-    return `${this.base}${FORMAT_VERSION}${counter}{${TAGS[tag]}}${spelling}`;
+  state(counter: string, { ending }: ClientInKey): string {
+    return this.stateBase + counter + ending;
   }
 
   notes(client: string): string {
-    return `${this.base}client{${TAGS[tagOf(client)]}}${spellingOf(client)}`;
+    return `${this.base}client${clientInKey(client).ending}`;
   }
 
   history(kind: string, start: number): string {
@@ -69,7 +76,7 @@ export class Keys {
 
   /** Matches the states of this limiter and no other: those of one tag, or of all. */
   statePattern(tag: number | undefined): string {
-    return `${escapePattern(this.base)}${FORMAT_VERSION}?????{${tag === undefined ? '??' : TAGS[tag]}}*`;
+    return `${escapePattern(this.stateBase)}?????{${tag === undefined ? '??' : TAGS[tag]}}*`;
   }
 
   /** Reads a key that matches `statePattern`. */

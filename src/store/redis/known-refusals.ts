@@ -67,7 +67,7 @@ export class KnownRefusals {
   learn(operation: Operation, result: Result): void {
     const { step, checks, clients } = operation;
     if (step === 'peek') return;
-    if (step !== 'consume' || result.states.every(({ waitMs }) => waitMs === 0) || !isRefused(operation, result)) {
+    if (step !== 'consume' || !isRefused(operation, result)) {
       this.forget(operation);
       return;
     }

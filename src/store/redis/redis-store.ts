@@ -1,11 +1,10 @@
-import { groupBy, type Maybe } from '../../base';
+import { groupBy, type Maybe, mapDistinct } from '../../base';
 import type { Operation } from '../../config';
 import type { Clock } from '../clock';
 import type { Result, SharedStore } from '../contract';
-import { hasOneClient } from '../operations';
 import { evalOf } from './clients';
 import type { Connection } from './connection';
-import { type Keys, spellingOf, tagOf, tagOfSpelling } from './keys';
+import { type ClientInKey, clientInKey, type Keys, tagOf } from './keys';
 import { KnownRefusals } from './known-refusals';
 import { scanKeys } from './scan';
 
@@ -31,29 +30,15 @@ export class RedisStore implements SharedStore {
     const known = refusals.recall(operation);
     if (known) return known;
 
-    let spelling = '';
-    let tag = 0;
-    let hasOneTag = true;
-    const keys = checks.map(({ counter }, i) => {
-      if (i === 0 || clients[i] !== clients[i - 1]) {
-        const previous = tag;
-        spelling = spellingOf(clients[i]);
-        tag = tagOfSpelling(spelling);
-        hasOneTag &&= i === 0 || tag === previous;
-      }
-      return this.keys.state(counter, tag, spelling);
-    });
+    const inKeys = mapDistinct(clients, clientInKey) as ClientInKey[];
+    const keys = checks.map(({ counter }, i) => this.keys.state(counter, inKeys[i]));
+    const { tag } = inKeys[0];
+    const commonTag = inKeys.every((other) => other.tag === tag) ? tag : undefined;
     const now = this.clock?.();
     return new Promise((resolve, reject) => {
       const job = { operation, keys, now, queuedAt: connection.watchdog.now(), refusals, resolve, reject };
-      connection.submit(job, hasOneTag ? tag : undefined);
+      connection.submit(job, commonTag);
     });
-  }
-
-  groupsOf(operation: Operation): number[][] | undefined {
-    if (!this.connection.keepsTagsApart || hasOneClient(operation)) return undefined;
-    const groups = groupBy(operation.clients.keys(), (index) => tagOf(operation.clients[index]));
-    return groups.size > 1 ? [...groups.values()] : undefined;
   }
 
   isUp(client: string): boolean {

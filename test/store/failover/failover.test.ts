@@ -26,7 +26,6 @@ function setUp(aheadMs = 0) {
   const shared = {
     isSilent: false,
     isUp: () => health.isWhole,
-    groupsOf() {},
     async run(asked) {
       const result = counts.run(asked);
       if (!shared.isSilent) return result;

@@ -1,0 +1,100 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ignore } from '../../base';
+import type { Operation } from '../../config';
+import type { Result, SharedStore } from '../contract';
+import type { Debts } from './debts';
+import type { Health } from './health';
+import type { Outbox } from './outbox';
+
+/** About 10 ms of work, so that requests do not queue behind a long outage's debts. */
+const AT_ONCE = 1024;
+
+/** Charges the shared store with the debts, each after the changes that the outbox holds for its client. */
+export class Payments {
+  /** False only when it is sure that nothing is owed or held, which spares each request the look-ups. */
+  mayBeDue = false;
+  /** The units that are on their way, by counter and client. */
+  private readonly unconfirmed = new Map<string, number>();
+  private afterOutage: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly shared: SharedStore,
+    private readonly health: Health,
+    private readonly debts: Debts,
+    private readonly outbox: Outbox,
+    /** Only `syncEvery` needs `unreported` to include what is on its way. */
+    private readonly tracksUnconfirmed: boolean,
+    private readonly onPaid: (payment: Operation, result: Result) => void,
+  ) {}
+
+  /** What this process has admitted for a count, and the store has not confirmed. */
+  unreported(counter: string, client: string): number {
+    const unconfirmed = this.unconfirmed.size > 0 ? this.unconfirmed.get(counter + client) : 0;
+    return this.debts.owed(counter, client) + (unconfirmed ?? 0);
+  }
+
+  /** Sends what must reach the store before the operation does. */
+  payFor({ checks, clients }: Operation): void {
+    for (const [i, { counter }] of checks.entries()) this.pay(counter, clients[i]);
+  }
+
+  /** It never rejects. */
+  payAll(): Promise<void> {
+    return this.payInPages(AT_ONCE, Infinity).catch(ignore);
+  }
+
+  /** Each hash tag of a Cluster comes back by itself. Paid side by side, their debts would outlast the timeout. */
+  payAfterOutage(): void {
+    this.afterOutage = this.afterOutage.then(() => this.payAll());
+  }
+
+  /** For `close()`, when no request has to get a turn in between. */
+  payWithin(milliseconds: number): Promise<void> {
+    return this.payInPages(4 * AT_ONCE, performance.now() + milliseconds);
+  }
+
+  /** Stops at `deadline`, and passes over clients whose part of the store is down. */
+  private async payInPages(atOnce: number, deadline: number): Promise<void> {
+    const sent: Promise<unknown>[] = [];
+    for (const client of [...this.outbox.held.keys()]) {
+      for (const change of this.outbox.deliver(client)) sent.push(change);
+      if (sent.length >= atOnce) await Promise.all(sent.splice(0));
+    }
+    for (const names of this.debts.names()) {
+      for (const { counter, client } of names) {
+        if (this.shared.isUp(client)) for (const payment of this.pay(counter, client)) sent.push(payment);
+      }
+      if (sent.length >= atOnce) await Promise.all(sent.splice(0));
+      else if (!this.health.isWhole) await nextTurn();
+      if (performance.now() > deadline) break;
+    }
+    await Promise.all(sent);
+    this.mayBeDue = this.debts.size + this.outbox.held.size > 0;
+  }
+
+  /** The promises never reject. */
+  private pay(counter: string, client: string): Promise<unknown>[] {
+    const changes = this.outbox.deliver(client);
+    return [...changes, ...this.debts.collect(counter, client).map((payment) => this.send(payment))];
+  }
+
+  private async send(payment: Operation): Promise<void> {
+    this.track(payment, 1);
+    // One `then` from the store, as a request's answer is, so that the mirror takes the two in the order of their replies.
+    const finish = (result?: Result): void => {
+      this.track(payment, -1);
+      if (result) this.onPaid(payment, result);
+    };
+    await Promise.resolve(this.shared.run(payment))
+      .then(finish, (failure: unknown) => this.outbox.recover(payment, failure).then(finish, () => finish()))
+      .catch(ignore);
+  }
+
+  private track({ checks: [{ counter, cost }], clients: [client] }: Operation, sign: 1 | -1): void {
+    if (!this.tracksUnconfirmed) return;
+    const total = (this.unconfirmed.get(counter + client) ?? 0) + sign * cost;
+    if (total > 0) this.unconfirmed.set(counter + client, total);
+    else this.unconfirmed.delete(counter + client);
+  }
+}
