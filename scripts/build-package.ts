@@ -6,6 +6,8 @@ import { bin, exports as entryPoints } from '../package.json';
 const root = join(__dirname, '..');
 /** `open.ts` loads it with `require`, and only for a limiter that does not count in memory. */
 const LAZY = 'store/shared';
+/** All that counting in memory needs. In one file, its functions call each other directly, and not through getters. */
+const CORE = /src.(base|algorithms|config|limiter|http|adapters.node|store.(index|open))\b/;
 
 const published = Object.values(entryPoints).flatMap((target) => (typeof target === 'string' ? [] : target.default));
 const names = [...published, bin.weir].map((path) => relative('dist', path).replace(/\.js$/, ''));
@@ -14,8 +16,6 @@ void build({
   cwd: root,
   input: Object.fromEntries([...names, LAZY].map((name) => [name, `./src/${name}.ts`])),
   platform: 'node',
-  // Marks where each source starts, for whoever follows a stack trace into the bundle.
-  experimental: { attachDebugInfo: 'simple' },
   external: [/^[\w@]/, /package\.json$/],
   plugins: [
     {
@@ -27,6 +27,7 @@ void build({
   output: {
     dir: 'dist',
     format: 'cjs',
+    codeSplitting: { groups: [{ name: 'core', test: CORE }] },
     chunkFileNames: 'chunks/[name].js',
     esModule: true,
     strict: true,

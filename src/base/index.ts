@@ -8,4 +8,4 @@ export { type Share, Shared } from './shared';
 export { detach, digest } from './text';
 export { later, onAbort, pause, sharingListener } from './waiting';
 export { WeakList } from './weak-list';
-export { perDuration, plural, shortDuration } from './wording';
+export { perDuration, plural, shortDuration, withCommas } from './wording';

@@ -14,6 +14,11 @@ function inLargestWholeUnit(durationMs: number): { count: number; short: string;
   return { count: durationMs / milliseconds, short, long };
 }
 
+/** `1,000,000`. Not `toLocaleString`, whose first call would add 8 ms to the start of every process. */
+export function withCommas(count: number): string {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

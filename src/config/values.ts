@@ -1,12 +1,12 @@
 import ms from 'ms';
 import * as v from 'valibot';
-import { shortDuration } from '../base';
+import { shortDuration, withCommas } from '../base';
 
 /** Past these the arithmetic would no longer be exact. */
 export const MAX_COUNT = 10_000_000_000_000;
 export const MAX_DURATION_MS = 3660 * 86_400_000;
 
-export const COUNT_ADVICE = `use a whole number from 0 to ${MAX_COUNT.toLocaleString('en')}`;
+export const COUNT_ADVICE = `use a whole number from 0 to ${withCommas(MAX_COUNT)}`;
 
 /** A whole number, or its digits. Undefined for anything else. */
 export function toCount(value: unknown): number | undefined {
@@ -45,7 +45,7 @@ export function between(least: number, most: number): v.GenericSchema<unknown, n
       const count = toCount(value);
       return count !== undefined && count >= least && count <= most ? count : undefined;
     },
-    `use a whole number from ${least} to ${most.toLocaleString('en')}`,
+    `use a whole number from ${least} to ${withCommas(most)}`,
   );
 }
 
@@ -59,7 +59,7 @@ export function oneOf<const T extends string>(choices: readonly T[], others = ''
 
 /** One item or a list of them, as a list. */
 export function oneOrMore<T>(item: v.GenericSchema<unknown, T>, most: number): v.GenericSchema<unknown, T[]> {
-  const advice = `list from 1 to ${most.toLocaleString('en')}`;
+  const advice = `list from 1 to ${withCommas(most)}`;
   const list = v.pipe(v.array(v.unknown()), v.minLength(1, advice), v.maxLength(most, advice), v.array(item));
   const single = v.pipe(
     item,

@@ -74,5 +74,11 @@ export const addressSet: v.GenericSchema<unknown, AddressSet> = v.pipe(
   v.transform((lists) => new AddressSet(lists.flat())),
 );
 
-/** Hops that cannot be on the public internet. 100.64.0.0/10 is what clouds and meshes use when 10.0.0.0/8 runs out. */
-export const PRIVATE_ADDRESSES = v.parse(addressSet, 'loopback linklocal uniquelocal 100.64.0.0/10');
+/** Made on first use, since Node takes 4 ms to compile its pattern for IPv6. */
+let privateAddresses: AddressSet | undefined;
+
+/** Whether a hop cannot be on the public internet. 100.64.0.0/10 is what clouds and meshes use when 10.0.0.0/8 runs out. */
+export function isPrivate(address: Address): boolean {
+  privateAddresses ??= v.parse(addressSet, 'loopback linklocal uniquelocal 100.64.0.0/10');
+  return privateAddresses.has(address);
+}

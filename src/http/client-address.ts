@@ -1,7 +1,7 @@
 import { isIP, isIPv4 } from 'node:net';
 import { type BoundedMap, boundedMap, detach, WeirError } from '../base';
 import { type Address, addressId, addressText, parseAddress } from './address';
-import { type AddressSet, PRIVATE_ADDRESSES } from './address-set';
+import { type AddressSet, isPrivate } from './address-set';
 import type { Exchange } from './exchange';
 import { commaBeforeElement, forwardedFor } from './forwarded';
 
@@ -28,7 +28,7 @@ interface AddressSettings {
 }
 
 const trustOneHop: Trust = (_address, hop) => hop === 0;
-const trustPrivateHops: Trust = (address, hop) => hop === 0 || PRIVATE_ADDRESSES.has(address);
+const trustPrivateHops: Trust = (address, hop) => hop === 0 || isPrivate(address);
 
 function addressIn(header: string, element: string): string {
   if (header === 'forwarded') return forwardedFor(element);
@@ -123,9 +123,9 @@ export class AddressFinder {
   /** One warning for public peers and one for private, so that a passing scanner cannot hide an unlisted local proxy. */
   private warnOfPeer(peer: Address): void {
     if (this.settings.trustProxy === 0 || this.warnedOfPeers.size === 2) return;
-    const isPrivate = PRIVATE_ADDRESSES.has(peer);
-    if (this.warnedOfPeers.has(isPrivate)) return;
-    this.warnedOfPeers.add(isPrivate);
+    const isLocal = isPrivate(peer);
+    if (this.warnedOfPeers.has(isLocal)) return;
+    this.warnedOfPeers.add(isLocal);
     this.warn(
       `a request from ${addressText(peer)} had the header ${this.header}, but that peer is not trusted, so all its clients ` +
         'count as one. If it is your proxy, add it to `trustProxy`.',

@@ -1,5 +1,5 @@
 export { parseAddress } from './address';
-export { PRIVATE_ADDRESSES } from './address-set';
+export { isPrivate } from './address-set';
 export { AddressFinder, MAX_HOPS } from './client-address';
 export * from './exchange';
 export { Gate } from './gate';

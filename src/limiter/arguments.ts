@@ -1,5 +1,4 @@
 import * as v from 'valibot';
-import { show } from '../base';
 import { type Cost, is, optionsObject, validateArgument } from '../config';
 import { EVENTS } from './events';
 
@@ -23,7 +22,7 @@ const signal = is.reading(
 const rule = v.optional(is.label);
 const key = v.optional(v.any());
 
-export const eventName = v.picklist(EVENTS, `use one of ${EVENTS.map((event) => show(event)).join(', ')}`);
+export const eventName = v.picklist(EVENTS, `use one of ${EVENTS.map((event) => `'${event}'`).join(', ')}`);
 export const scopeOptions = optionsObject({ plan: v.optional(v.any()), method: v.optional(is.label) });
 export const acquireOptions = optionsObject({ cost: v.optional(cost), maxWait, signal: v.optional(signal) });
 export const wrapOptions = optionsObject({

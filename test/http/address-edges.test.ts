@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { addressId, parseAddress } from '../../src/http/address';
-import { addressSet, PRIVATE_ADDRESSES } from '../../src/http/address-set';
+import { addressSet, isPrivate } from '../../src/http/address-set';
 import { AddressFinder } from '../../src/http/client-address';
 
 test.each([
@@ -27,7 +27,7 @@ test.each([
   ['172.15.255.255', '172.16.0.0', '172.31.255.255', '172.32.0.0'],
   ['fbff::', 'fc00::', 'fdff::', 'fe00::'],
 ])('after %s, the addresses from %s to %s are private, and %s is not', (...edges) => {
-  expect(edges.map((text) => PRIVATE_ADDRESSES.has(parseAddress(text)))).toEqual([false, true, true, false]);
+  expect(edges.map((text) => isPrivate(parseAddress(text)))).toEqual([false, true, true, false]);
 });
 
 test.each([

@@ -1,5 +1,5 @@
 import { ignore } from '../../base';
-import { AddressFinder, PRIVATE_ADDRESSES } from '../../http';
+import { AddressFinder, isPrivate } from '../../http';
 import { addressesIn, type Entry, HOST_NAME } from './entry';
 import { type Format, NOT_A_REQUEST } from './formats';
 import { LineMatcher } from './line-matcher';
@@ -104,7 +104,7 @@ export class LogReader {
     const peer = isList ? undefined : this.addresses.locate(client)?.address;
     if (trustProxy === 0) return peer ? undefined : hops.at(-1);
     if (trustProxy !== undefined) return hops[Math.max(0, hops.length - trustProxy)];
-    if (peer === undefined ? isList || client.length <= 1 : PRIVATE_ADDRESSES.has(peer)) return hops[0];
+    if (peer === undefined ? isList || client.length <= 1 : isPrivate(peer)) return hops[0];
     if (peer && !hops.includes(client)) this.notForwarded++;
     return undefined;
   }

@@ -6,5 +6,5 @@ rateLimiter({ redis: process.env.REDIS_URL })
   .limiter.consume('192.0.2.1')
   .then(() => {
     for (const file of Object.keys(require.cache))
-      console.log(file, ...(readFileSync(file, 'utf8').match(/(?<=^\/\/#region ).*/gm) ?? []));
+      console.log(file, ...(readFileSync(file, 'utf8').match(/(?<=^\/\/ )src\/.*\.ts$/gm) ?? []));
   });

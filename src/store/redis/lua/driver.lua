@@ -80,7 +80,7 @@ while cursor <= #batch do
   local may_admit = step == 'consume' and not has_log
   for _ = 1, count + 0 do
     -- Nearly every request is admitted, and then its rules need not see one another. So each state can stay in
-    -- variables rather than a table, which saves Redis a third of its work. Nothing is kept until all have passed.
+    -- variables rather than a table, which saves Redis a fifth of its work. Nothing is kept until all have passed.
     local is_admitted = may_admit
     for j = 1, may_admit and width or 0 do
       local check, stored = checks[j], values[indexes and indexes[done + j] or done + j]
@@ -160,7 +160,7 @@ for index = 1, #KEYS do
   elseif ttl then
     local key, value, needed = KEYS[index], values[index], ttl < 0 and -ttl or ttl
     if needed < least_ttl then needed = least_ttl elseif needed > 2 ^ 39 then needed = 2 ^ 39 end
-    -- A patch in place costs Redis 15% less in all than a SET with an expiry.
+    -- A patch in place costs Redis 13% less in all than a SET with an expiry.
     if ttl > 0 or call('PTTL', key) < needed or redis.pcall('SETRANGE', key, '0', value) ~= #value then
       needed = string.format('%d', needed)
       if type(value) == 'table' then log.save(key, value, needed) else call('SET', key, value, 'PX', needed) end
