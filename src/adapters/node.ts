@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { adopt, after, asError, ignore, type Maybe } from '../base';
+import { after, afterUserCall, asError, ignore, type Maybe } from '../base';
 import {
   type Answer,
   type Body,
@@ -119,7 +119,7 @@ export function limitRequest(gate: Gate, exchange: NodeExchange, res: Output, ne
         const { handler } = gate.settings;
         const sent =
           handler && refusal.isForHandler
-            ? adopt(handler(request, response, passingOn(res, next), decision), ignore)
+            ? afterUserCall(handler(request, response, passingOn(res, next), decision), ignore)
             : after(refusal.body(), (body) => sendBody(res, body));
         return sent instanceof Promise ? sent.catch(fail) : undefined;
       }

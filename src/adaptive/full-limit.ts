@@ -1,4 +1,4 @@
-import { adopt, type Maybe } from '../base';
+import { afterUserCall, type Maybe } from '../base';
 import { type Awaitable, type Count, is, validate, validateArgument } from '../config';
 
 /** The limit before anything lowers it: what the `limit` option takes. */
@@ -10,7 +10,7 @@ function readLimit(result: unknown): number {
 
 export function fullLimitReader<Subject>(given: FullLimit<Subject>): (subject: Subject) => Maybe<number> {
   const limit = validateArgument(is.orFunction(is.count), given, 'limit');
-  return typeof limit === 'number' ? () => limit : (subject) => adopt(limit(subject), readLimit);
+  return typeof limit === 'number' ? () => limit : (subject) => afterUserCall(limit(subject), readLimit);
 }
 
 /** The least that `full` is lowered to: `min`, or without it one of so many `parts`. Never more than `full`. */

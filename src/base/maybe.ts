@@ -26,7 +26,7 @@ export function mapDistinct<Item, Result>(items: Item[], compute: (item: Item) =
 }
 
 /** Passes what a user's function returned to `next`. That may be any library's promise, or another realm's. */
-export function adopt<T>(result: unknown, next: (value: unknown) => Maybe<T>): Maybe<T> {
+export function afterUserCall<T>(result: unknown, next: (value: unknown) => Maybe<T>): Maybe<T> {
   const isThenable = typeof (result as PromiseLike<unknown> | undefined)?.then === 'function';
   return isThenable ? Promise.resolve(result).then(next) : next(result);
 }

@@ -1,4 +1,4 @@
-import { adopt, after, type Maybe, mapDistinct, show, WeirError } from '../base';
+import { after, afterUserCall, type Maybe, mapDistinct, show, WeirError } from '../base';
 import { checkPrefetchAndSync } from './conflicts';
 import { RouteTable } from './routes';
 import { manualBanRule, type Rule, withLockouts } from './rule';
@@ -59,7 +59,7 @@ export class Policy {
     if (!method || route.rules === false) return undefined;
     const choosePlan = this.settings.plan;
     if (!choosePlan && plan === undefined) return this.rulesUnder(undefined, method, route, subject);
-    return adopt(plan ?? choosePlan?.(subject.request), (name) =>
+    return afterUserCall(plan ?? choosePlan?.(subject.request), (name) =>
       this.rulesUnder(this.planNamed(name), method, route, subject),
     );
   }
@@ -79,7 +79,9 @@ export class Policy {
     if (limited.length <= 1) return limited[0] ?? routes[0];
     const costs = limited.map((route) => route.cost ?? this.book.inherited.cost ?? 1);
     const highestCost: UserFunction = (request) => {
-      const known = mapDistinct(costs, (cost) => (typeof cost === 'number' ? cost : adopt(cost(request), Number)));
+      const known = mapDistinct(costs, (cost) =>
+        typeof cost === 'number' ? cost : afterUserCall(cost(request), Number),
+      );
       return after(known, (numbers) => Math.max(...numbers));
     };
     const cost = limited.some((route) => route.cost !== undefined) ? highestCost : undefined;

@@ -1,5 +1,5 @@
 import type { Step } from '../algorithms';
-import { adopt, after, type Maybe, mapDistinct, show, WeirError } from '../base';
+import { after, afterUserCall, type Maybe, mapDistinct, show, WeirError } from '../base';
 import { type Anchor, anchor } from './anchor';
 import { checkOf, hasFixedCost, type Rule, type RuleCheck } from './rule';
 import type { KeySetting } from './schema';
@@ -35,7 +35,7 @@ export type ClientFinder<S extends Subject> = (key: KeySetting, subject: S) => M
 function countsFrom(option: string, sources: (number | UserFunction)[], request: unknown): Maybe<number[]> {
   return mapDistinct(sources, (source) => {
     if (typeof source === 'number') return source;
-    return adopt(source(request), (result) => {
+    return afterUserCall(source(request), (result) => {
       const count = toCount(result);
       if (count !== undefined) return count;
       const message = `the \`${option}\` function returned ${show(result)}: ${COUNT_ADVICE}.`;
@@ -46,7 +46,7 @@ function countsFrom(option: string, sources: (number | UserFunction)[], request:
 
 function anchorFrom(source: Rule['anchor'], request: unknown): Maybe<Anchor | undefined> {
   if (typeof source !== 'function') return source;
-  return adopt(source(request), (result) =>
+  return afterUserCall(source(request), (result) =>
     result === undefined || result === null ? undefined : validate(anchor, result, 'anchor()', 'WEIR_INVALID_RESULT'),
   );
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type * as v from 'valibot';
-import { adopt, type BoundedMap, boundedMap, type Maybe, show, WeirError } from '../base';
+import { afterUserCall, type BoundedMap, boundedMap, type Maybe, show, WeirError } from '../base';
 import { anchor, toAnchor } from './anchor';
 import { ruleConflicts } from './conflicts';
 import { type Inherited, type Rule, resolveRules } from './rule';
@@ -71,7 +71,7 @@ export class RulesFunction {
   }
 
   rulesFor(request: unknown, scope: string): Maybe<Rule[]> {
-    return adopt(this.call(request), (list) => {
+    return afterUserCall(this.call(request), (list) => {
       if (!Array.isArray(list)) throw invalid(`${show(typeof list)}: return a list of rules, or [] for no limit.`);
       if (list.length > MAX_RULES) throw invalid(`${list.length} rules: return at most ${MAX_RULES}.`);
       return list.map((given, index) => this.read(given, scope, index));

@@ -1,4 +1,4 @@
-import { adopt, after, type Maybe, pause, show, WeirError, warnOnce } from '../base';
+import { after, afterUserCall, type Maybe, pause, show, WeirError, warnOnce } from '../base';
 import type { ClientFinder } from '../config';
 import { InternalDecision, InternalLimiter } from '../limiter';
 import { afterResponse, dependsOnStatus } from './after-response';
@@ -87,7 +87,7 @@ export class Gate {
       if (address && allow?.has(address)) return this.letPass(exchange);
     }
     if (skip === undefined) return this.count(exchange);
-    return after(adopt(skip(exchange.request), readSkip), (isSkipped) =>
+    return after(afterUserCall(skip(exchange.request), readSkip), (isSkipped) =>
       isSkipped ? this.letPass(exchange) : this.count(exchange),
     );
   }

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { adopt } from '../base';
+import { afterUserCall } from '../base';
 import {
   type Count,
   type Duration,
@@ -95,7 +95,7 @@ function nameFinder(username: is.UserFunction): (request: object) => unknown {
   const read = (given: unknown): unknown =>
     (['string', 'number', 'bigint'].includes(typeof given) && foldName(String(given))) || NO_CLIENT;
   return (request) => {
-    if (!names.has(request)) names.set(request, adopt(username(request), read));
+    if (!names.has(request)) names.set(request, afterUserCall(username(request), read));
     return names.get(request);
   };
 }

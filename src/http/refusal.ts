@@ -1,4 +1,4 @@
-import { adopt, type Maybe, perDuration, plural, show, WeirError } from '../base';
+import { afterUserCall, type Maybe, perDuration, plural, show, WeirError } from '../base';
 import type { InternalDecision } from '../limiter';
 import type { Body, Exchange, HeaderList, Refusal } from './exchange';
 import { seconds } from './headers';
@@ -73,7 +73,8 @@ export function refusalFor({ status, message }: HttpSettings, exchange: Exchange
     );
   };
   const body = (): Maybe<Body> => {
-    if (typeof message === 'function') return adopt(message(exchange.request, exchange.response, decision), bodyFrom);
+    if (typeof message === 'function')
+      return afterUserCall(message(exchange.request, exchange.response, decision), bodyFrom);
     if (message !== undefined) return bodyFrom(message);
     const text = `Rate limit exceeded: ${describeLimit(decision)}. ${adviceFor(retryAfter)}`;
     return bodyFrom(asksForProblem(exchange) ? text : { success: false, message: text, retryAfter });

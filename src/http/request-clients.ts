@@ -1,4 +1,4 @@
-import { adopt, after, type Maybe, mapDistinct } from '../base';
+import { after, afterUserCall, type Maybe, mapDistinct } from '../base';
 import { type ClientFinder, type KeyPart, keyFunctionText } from '../config';
 import type { AddressFinder } from './client-address';
 import { joinedId, textId } from './client-ids';
@@ -15,7 +15,7 @@ export function requestClientFinder(addresses: AddressFinder, behindProxy: boole
   const findPart = (part: KeyPart, exchange: Exchange): Maybe<string> => {
     if (part === 'ip' || part === 'x-forwarded-for') return addresses.find(exchange, part !== 'ip').id;
     if (typeof part === 'function') {
-      return adopt(part(exchange.request), (result) => {
+      return afterUserCall(part(exchange.request), (result) => {
         if (result === NO_CLIENT) return '';
         const text = keyFunctionText(result);
         return text === undefined ? fallback(exchange) : textId(text);

@@ -1,4 +1,4 @@
-import { adopt, after, type Maybe, show, WeirError } from '../base';
+import { after, afterUserCall, type Maybe, show, WeirError } from '../base';
 import {
   boundedId,
   type ClientFinder,
@@ -41,7 +41,7 @@ const subjectOf = (key: unknown): KeySubject => ({ request: textOf(key), method:
 
 const findClient: ClientFinder<KeySubject> = ([source], { request: text }) => {
   if (typeof source !== 'function') return boundedId(text);
-  return adopt(source(text), (result) => boundedId(keyFunctionText(result) ?? text));
+  return afterUserCall(source(text), (result) => boundedId(keyFunctionText(result) ?? text));
 };
 
 /** For `createLimiter`: the key is the client, and is also what function options are called with. */

@@ -1,4 +1,4 @@
-import { adopt, ignore, type Logger, show, warn } from '../base';
+import { afterUserCall, ignore, type Logger, show, warn } from '../base';
 import type { LimiterEvents, Listener } from './types';
 
 type Event = keyof LimiterEvents;
@@ -39,7 +39,7 @@ export class Events {
   emit<E extends Event>(event: E, ...args: LimiterEvents[E]): void {
     for (const listener of this.listeners[event] ?? []) {
       try {
-        const result = adopt(listener(...args), ignore);
+        const result = afterUserCall(listener(...args), ignore);
         if (result instanceof Promise) result.catch((error: unknown) => this.report(event, error));
       } catch (error) {
         this.report(event, error);

@@ -1,7 +1,7 @@
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
 import * as v from 'valibot';
 import { NodeExchange, sendRefusal } from '../../adapters';
-import { adopt, asError, type Maybe } from '../../base';
+import { afterUserCall, asError, type Maybe } from '../../base';
 import { type Awaitable, is, optionsObject, validate } from '../../config';
 import { unavailable } from '../../http';
 import { watchLoop } from './loop-watch';
@@ -46,7 +46,7 @@ export function shedLoad(options: ShedLoadOptions = {}): RequestHandler {
   return (req, res, next) => {
     let level: Maybe<Priority>;
     try {
-      level = typeof priority === 'function' ? adopt(priority(req), readPriority) : priority;
+      level = typeof priority === 'function' ? afterUserCall(priority(req), readPriority) : priority;
     } catch (error) {
       return next(asError(error));
     }
