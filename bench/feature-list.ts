@@ -13,9 +13,11 @@ export interface Feature {
   isLogin?: boolean;
   /** It exists only in the middleware. */
   httpOnly?: boolean;
-  /** It means nothing in the process. */
+  /** It means nothing in memory. */
   redisOnly?: boolean;
   refuses?: boolean;
+  /** It does nothing unless someone listens for this. */
+  event?: 'threshold';
   /** The dashboard records its decisions. */
   isRecorded?: boolean;
   /** It counts in rate-limiter-flexible's Redis store. */
@@ -36,10 +38,16 @@ const hex = (value: number): string => value.toString(16);
 const many = (count: number): string[] =>
   Array.from({ length: count }, (_, index) => `0.${index >> 8}.${index & 255}.0/31`);
 
-/** A day of its own for each client, as far as the last part of its address tells them apart. */
-function anchorOf(source: string | IncomingMessage): number {
-  const address = typeof source === 'string' ? source : (source.socket.remoteAddress as string);
-  return Date.UTC(2024, 0, 1) + Number(address.slice(address.lastIndexOf('.') + 1)) * 86_400_000;
+const fromUser = (client: number): object => ({ from: `User.${client}@example.com` });
+
+function userOf(source: string | IncomingMessage | Request): string {
+  if (typeof source === 'string') return source;
+  return (source instanceof Request ? source.headers.get('from') : source.headers.from) as string;
+}
+
+/** One of a thousand days, by the user's last digits. */
+function anchorOf(source: string | IncomingMessage | Request): number {
+  return Date.UTC(2024, 0, 1) + Number(/\d{1,3}(?=@|$)/.exec(userOf(source))?.[0]) * 86_400_000;
 }
 
 export const FEATURES: Record<string, Feature> = {
@@ -93,13 +101,17 @@ export const FEATURES: Record<string, Feature> = {
   'routes, 1,000': { options: { routes: ROUTES(1000) }, url: '/things-777/42?page=2', httpOnly: true },
   'rules function, three rules': { options: { rules: () => NAMED_RULES.map((rule) => ({ ...rule })) } },
   anchor: { options: { ...MONTHLY, anchor: '2024-01-31T09:30:00Z' } },
-  'anchor function': { options: { ...MONTHLY, timeZone: 'Europe/Paris', anchor: anchorOf } },
+  'anchor function': { options: { ...MONTHLY, timeZone: 'Europe/Paris', anchor: anchorOf }, headers: fromUser },
   'soft, over the limit': { options: { limit: 1, window: '1h', soft: true } },
-  alerts: { options: { ...ROOMY, alerts: [0.8, 1] } },
+  alerts: { options: { ...ROOMY, alerts: [0.8, 1] }, event: 'threshold' },
+  'costs by rule, settled': {
+    options: { rules: NAMED_RULES.slice(0, 2).map((rule) => ({ ...rule, cost: () => 9 })) },
+    afterwards: (decision) => decision.settle({ 'rule-1': 4 }),
+  },
   lockout: { options: { ...ROOMY, lockout: ['1m', '1h'] } },
   loginLimiter: {
-    options: { ...ROOMY, perAddress: ROOMY, perName: ROOMY, username: ({ headers }: IncomingMessage) => headers.from },
-    headers: (client) => ({ from: `User.${client}@example.com` }),
+    options: { ...ROOMY, perAddress: ROOMY, perName: ROOMY, username: userOf },
+    headers: fromUser,
     isLogin: true,
     httpOnly: true,
   },

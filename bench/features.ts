@@ -1,10 +1,12 @@
 import type { RedisServer } from '../test/support/redis-server';
 import { FEATURES } from './feature-list';
 import type { FeaturesWorker } from './features-worker';
+import type { INTERFACES } from './interfaces';
 import { Remote } from './remote';
 import { isPicked, printTable } from './report';
 
 const CLIENTS = (process.env.CLIENTS ?? '100,1000000').split(',').map(Number);
+const VIA = (process.env.VIA ?? 'consume,Express,Fastify,fetch').split(',') as (keyof typeof INTERFACES)[];
 
 /** Each feature, through each interface, on each store, with few clients and with many. */
 export async function features(server: RedisServer): Promise<void> {
@@ -13,12 +15,12 @@ export async function features(server: RedisServer): Promise<void> {
     if (!isPicked(name)) continue;
     const row = [name];
     for (const redis of [null, server.url]) {
-      for (const viaMiddleware of [false, true]) {
+      for (const via of VIA) {
         const figures: string[] = [];
-        for (const clients of (viaMiddleware ? call : httpOnly) || (redisOnly && !redis) ? [] : CLIENTS) {
+        for (const clients of (via === 'consume' ? httpOnly : call) || (redisOnly && !redis) ? [] : CLIENTS) {
           await server.admin.flushall();
           const worker = new Remote<FeaturesWorker>('features-worker.ts');
-          figures.push((await worker.call('time', name, redis, viaMiddleware, clients)).toFixed(2));
+          figures.push((await worker.call('time', name, redis, via, clients)).toFixed(2));
           await worker.stop();
         }
         row.push(figures.join(' / '));
@@ -29,5 +31,5 @@ export async function features(server: RedisServer): Promise<void> {
     console.error(row.join(' | '));
   }
   const title = `µs a decision, with ${CLIENTS.map((count) => count.toLocaleString('en')).join(' / ')} clients`;
-  printTable(title, ['', 'consume', 'middleware', 'consume, Redis', 'middleware, Redis'], rows);
+  printTable(title, ['', ...VIA, ...VIA.map((via) => `${via}, Redis`)], rows);
 }
