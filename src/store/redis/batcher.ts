@@ -8,8 +8,8 @@ import { receiptKey, routeKey, TAGS } from './keys';
 import type { KnownRefusals } from './known-refusals';
 import { argumentOf, type Batch, type Call, decodeReply, encodeBatch, runScript } from './script';
 
-/** Enough to spread the cost of a call, and few enough that Node and Redis each have a batch to work on. */
-const BATCH_SIZE = 32;
+/** Enough to spread the cost of a call. Fewer wait for the end of the event loop's turn. */
+const LEAST_FULL_BATCH = 32;
 /** Redis serves nobody else while a script runs, and Lua cannot unpack over 8,000 keys. */
 const MOST_KEYS = 1024;
 /** How many to send before Node gets to read replies, which may show that the rest are refused anyway. */
@@ -70,6 +70,7 @@ export class Batcher {
   private queue: Job[] = [];
   /** Oldest first. */
   private pending: PendingBatch[] = [];
+  private pendingJobs = 0;
   private readonly spareReceipts: Receipt[] = [];
   private isFlushDue = false;
 
@@ -101,8 +102,8 @@ export class Batcher {
       return;
     }
     if (this.queue.push(job) === 1) this.host.watchdog.watch(this.onTick);
-    // While Redis has work, larger batches delay nobody, and save both sides a call.
-    const isFull = this.queue.length >= BATCH_SIZE * Math.max(1, this.pending.length);
+    // Under load this makes two batches of the same size: Node fills one while Redis works on the other.
+    const isFull = this.queue.length >= Math.max(LEAST_FULL_BATCH, this.pendingJobs);
     if (isFull && this.pending.length < BATCHES_AT_ONCE) inBackground(this.flush);
     else if (!this.isFlushDue) this.flushAtEndOfTurn();
   }
@@ -156,6 +157,7 @@ export class Batcher {
     const receipt = needsReceipt ? this.takeReceipt() : undefined;
     const batch = { jobs, encoded, receipt, isSent: false, deadline: jobs[0].queuedAt + this.host.watchdog.timeoutMs };
     this.pending.push(batch);
+    this.pendingJobs += jobs.length;
     this.send(batch);
   }
 
@@ -228,6 +230,7 @@ export class Batcher {
 
   private end(batch: PendingBatch, isReceiptSound: boolean): void {
     this.pending = this.pending.filter((other) => other !== batch);
+    this.pendingJobs -= batch.jobs.length;
     if (batch.receipt && isReceiptSound) this.spareReceipts.push(batch.receipt);
   }
 
