@@ -25,17 +25,14 @@ export function checkedClock(clock: () => unknown): Clock {
 export class StoreClock {
   /** How far the store's clock is ahead of ours. */
   private skewMs = 0;
-  private storeTime = -1;
 
   constructor(private readonly userClock: Clock | undefined) {}
 
   readonly now: Clock = () => this.userClock?.() ?? Date.now() + this.skewMs;
 
-  /** Takes note that the store's clock read `storeTime` when ours read `ownTime`, or just now. */
-  set(storeTime: number, ownTime?: number): this {
-    // All the results of a batch have the same time.
-    if (storeTime !== this.storeTime) this.skewMs = storeTime - (ownTime ?? Date.now());
-    this.storeTime = storeTime;
+  /** Takes note that the store's clock read `storeTime` when ours read `ownTime`. */
+  set(storeTime: number, ownTime = Date.now()): this {
+    this.skewMs = storeTime - ownTime;
     return this;
   }
 }

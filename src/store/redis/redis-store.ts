@@ -10,10 +10,19 @@ import { scanKeys } from './scan';
 
 const DELETE = `for _, key in ipairs(KEYS) do redis.call('DEL', key) end`;
 
+/** Where an operation's states are. */
+interface Place {
+  operation: Operation;
+  keys: string[];
+  /** That of all the keys, or undefined if they differ. */
+  tag: number | undefined;
+}
+
 /** One limiter's counts on Redis. */
 export class RedisStore implements SharedStore {
   readonly readsFirst = false;
   private readonly refusals: KnownRefusals;
+  private last: Place | undefined = undefined;
 
   constructor(
     private readonly connection: Connection,
@@ -25,19 +34,15 @@ export class RedisStore implements SharedStore {
 
   run(operation: Operation): Maybe<Result> {
     const { connection, refusals } = this;
-    const { step, checks, clients } = operation;
-    if (step !== 'consume' && step !== 'peek') refusals.forget(operation);
+    if (operation.step !== 'consume' && operation.step !== 'peek') refusals.forget(operation);
     const known = refusals.recall(operation);
     if (known) return known;
 
-    const inKeys = mapDistinct(clients, clientInKey) as ClientInKey[];
-    const keys = checks.map(({ counter }, i) => this.keys.state(counter, inKeys[i]));
-    const { tag } = inKeys[0];
-    const commonTag = inKeys.every((other) => other.tag === tag) ? tag : undefined;
+    const { keys, tag } = this.placeOf(operation);
     const now = this.clock?.();
     return new Promise((resolve, reject) => {
       const job = { operation, keys, now, queuedAt: connection.watchdog.now(), refusals, resolve, reject };
-      connection.submit(job, commonTag);
+      connection.submit(job, tag);
     });
   }
 
@@ -59,5 +64,18 @@ export class RedisStore implements SharedStore {
 
   drain(): Promise<void> {
     return this.connection.drain();
+  }
+
+  private placeOf(operation: Operation): Place {
+    const { checks, clients } = operation;
+    const { last } = this;
+    // For a busy client, such as a limit on everyone together, naming the keys anew would be a fifth of Node's work.
+    if (checks === last?.operation.checks && clients.every((client, i) => client === last.operation.clients[i]))
+      return last;
+    const inKeys = mapDistinct(clients, clientInKey) as ClientInKey[];
+    const keys = checks.map(({ counter }, i) => this.keys.state(counter, inKeys[i]));
+    const { tag } = inKeys[0];
+    this.last = { operation, keys, tag: inKeys.every((other) => other.tag === tag) ? tag : undefined };
+    return this.last;
   }
 }
