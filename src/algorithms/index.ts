@@ -1,8 +1,12 @@
+import calendar from './calendar';
+import concurrency from './concurrency';
 import fixedWindow from './fixed-window';
 import leakyBucket from './leaky-bucket';
 import slidingLog from './sliding-log';
 import slidingWindow from './sliding-window';
+import strikes from './strikes';
 import tokenBucket from './token-bucket';
+import type { Algorithm } from './types';
 
 /** The algorithms that the `algorithm` option can name. */
 export const algorithms = {
@@ -14,6 +18,10 @@ export const algorithms = {
 };
 
 export type AlgorithmName = keyof typeof algorithms;
+
+export function algorithmNamed(name: string): Algorithm | undefined {
+  return [...Object.values(algorithms), calendar, concurrency, strikes].find((algorithm) => algorithm.name === name);
+}
 
 export { default as calendar } from './calendar';
 export { default as concurrency, SLOT_RETRY_MS } from './concurrency';

@@ -9,6 +9,7 @@ import {
   type RuleCheck,
 } from '../config';
 import { type BanRecord, type Result, startsBan } from '../store';
+import { noteMark, outlivesDeploys, unbansOfOldMarks } from './ban-marks';
 import type { Parts } from './parts';
 import { amendmentsFor, refuseOnOtherStore, rulesNamed, rulesThatMayCount } from './targets';
 import type { Ban, ClientKey } from './types';
@@ -95,6 +96,7 @@ export async function ban(parts: Parts, key: ClientKey, banMs: number, ruleName:
       const until = Math.max(states[0].bannedUntil, now + banMs);
       if (check.rule.hidden === 'ban')
         control.addBan({ counter: check.counter, client: clients[0], rule: ruleName ?? '', manual: true, until });
+      else if (outlivesDeploys(parts)) noteMark(parts, check, clients[0], until - now);
     }),
   );
   await control.flush();
@@ -128,6 +130,11 @@ export async function pardon(
     amendmentsFor(parts, key, banned, 'unban'),
   ]);
   await Promise.all(amendments.flat().map((amendment) => parts.amend(amendment)));
+  if (!outlivesDeploys(parts)) return;
+  for (const client of new Set(amendments.flat().map(({ clients }) => clients[0]))) {
+    const unbans = await unbansOfOldMarks(parts, client, rules, ruleName);
+    await Promise.all(unbans.map((unban) => parts.amend(unban)));
+  }
 }
 
 /** When the ban in each state ends. It rejects if the store cannot say. */
@@ -180,8 +187,12 @@ export async function listBans(parts: Parts): Promise<Ban[]> {
   const ends = await endsOf(parts, records);
   await control.dropBans(records.filter((_, index) => ends[index] === 0));
 
+  // An earned ban is not enforced once its `ban` or `lockout` option is gone. A `rules` function may yet return any lockout.
+  const { rules, rulesFunction } = parts.policy;
+  const counters = new Set(rules.map(({ counter }) => counter));
   const bans = new Map<string, Ban>();
-  for (const [index, { client, rule, manual }] of records.entries()) {
+  for (const [index, { counter, client, rule, manual }] of records.entries()) {
+    if (!manual && !counters.has(counter) && !(rule !== '' && rulesFunction)) continue;
     const [until, id] = [ends[index], JSON.stringify([client, rule, manual])];
     if (until > (bans.get(id)?.until ?? 0)) bans.set(id, { key: client, until, ...(rule ? { rule } : {}), manual });
   }

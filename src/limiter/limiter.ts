@@ -93,18 +93,19 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     this.alwaysSeeksBans = isShared && (routes !== undefined || rulesFunction !== undefined);
     // `createLimiter` can call its functions again with the key, so there only the dashboard and the command need notes.
     const hasKeyFunction = rules.some((rule) => typeof rule.key[0] === 'function');
-    this.notesLimits = isComputed && (kind === 'middleware' || hasKeyFunction || (isShared && name !== undefined));
+    const needsNotes = kind === 'middleware' || hasKeyFunction || (isShared && name !== undefined);
+    this.notesLimits = isComputed && needsNotes && !settings.isCopy;
     this.stopWatching = this.storage.health?.watch({
       logger,
       onDown: (error) => this.events.emit('storeDown', error),
-      onUp: (isWhole) => isWhole && this.events.emit('storeUp'),
+      onUp: (isAllUp) => isAllUp && this.events.emit('storeUp'),
     });
     this.publish();
     this.clients = clientsOf(this);
   }
 
   get degraded(): boolean {
-    return this.storage.health?.isWhole === false;
+    return this.storage.health?.isAllUp === false;
   }
 
   /** What to ask the store about a request, or undefined if it is exempt. */

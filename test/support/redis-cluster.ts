@@ -26,8 +26,8 @@ export class RedisCluster {
       if (index > 0) await nodes[0].admin.call('CLUSTER', 'MEET', '127.0.0.1', port, busPorts[index]);
     }
     for (const { admin } of nodes) {
-      const isWhole = /cluster_state:ok\s+cluster_slots_assigned:16384/;
-      await until(async () => isWhole.test(await admin.cluster('INFO')), 20_000);
+      const isAllUp = /cluster_state:ok\s+cluster_slots_assigned:16384/;
+      await until(async () => isAllUp.test(await admin.cluster('INFO')), 20_000);
     }
     return new RedisCluster(nodes);
   }

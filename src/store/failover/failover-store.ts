@@ -66,7 +66,7 @@ export class FailoverStore implements Store {
   }
 
   run(operation: Operation): Maybe<Result> {
-    const isDown = !this.health.isWhole && !operation.clients.every((client) => this.shared.isUp(client));
+    const isDown = !this.health.isAllUp && !operation.clients.every((client) => this.shared.isUp(client));
     if (isDown) return this.runLocally(operation, this.options.onStoreError);
     if (this.syncTimer && this.fitsUnreported(operation)) return this.runLocally(operation, undefined);
 
@@ -81,7 +81,7 @@ export class FailoverStore implements Store {
 
   async clear(): Promise<void> {
     // A call that is bound to fail must not forget what is owed.
-    if (!this.health.isWhole) throw this.health.unavailable();
+    if (!this.health.isAllUp) throw this.health.unavailable();
     this.debts.clear();
     this.outbox.clear();
     await this.mirror.clear();

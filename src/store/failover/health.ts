@@ -8,13 +8,13 @@ export interface HealthWatcher {
   logger?: Logger;
   /** The first part of the store has failed. */
   onDown?(error: Error): void;
-  /** A part is back. `isWhole` says whether it was the last. */
-  onUp(isWhole: boolean): void;
+  /** A part is back. `isAllUp` says whether it was the last. */
+  onUp(isAllUp: boolean): void;
 }
 
 /** Tracks which parts of a shared store are down, and tells of an outage once, however many parts and limiters it has. */
 export class Health {
-  isWhole = true;
+  isAllUp = true;
   /** Why the first part failed. */
   cause: Error | undefined = undefined;
   private partsDown = 0;
@@ -39,7 +39,7 @@ export class Health {
 
   partDown(error: Error): void {
     if (this.partsDown++ > 0) return;
-    this.isWhole = false;
+    this.isAllUp = false;
     this.cause = error;
     this.down.add(this);
     this.log(`${this.storeName} is unavailable (${reasonOf(error)}). Until it is back, onStoreError decides.`);
@@ -48,13 +48,13 @@ export class Health {
   }
 
   partUp(): void {
-    this.isWhole = --this.partsDown === 0;
-    if (this.isWhole) {
+    this.isAllUp = --this.partsDown === 0;
+    if (this.isAllUp) {
       this.stop();
       this.cause = undefined;
       this.log(`${this.storeName} is back, and counts are shared again.`);
     }
-    for (const watcher of this.watchers.items()) watcher.onUp(this.isWhole);
+    for (const watcher of this.watchers.items()) watcher.onUp(this.isAllUp);
   }
 
   stop(): void {

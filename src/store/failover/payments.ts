@@ -66,7 +66,7 @@ export class Payments {
         if (this.shared.isUp(client)) for (const payment of this.pay(counter, client)) sent.push(payment);
       }
       if (sent.length >= atOnce) await Promise.all(sent.splice(0));
-      else if (!this.health.isWhole) await nextTurn();
+      else if (!this.health.isAllUp) await nextTurn();
       if (performance.now() > deadline) break;
     }
     await Promise.all(sent);

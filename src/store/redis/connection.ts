@@ -48,7 +48,7 @@ export class Connection implements BatcherHost {
     });
     // A server that is read-only or full fails the test for mixing tags, so test it again once it is back.
     this.stopWatching = health.watch({
-      onUp: (isWhole) => isWhole && this.isProxy && void this.selfCheck().catch(ignore),
+      onUp: (isAllUp) => isAllUp && this.isProxy && void this.selfCheck().catch(ignore),
     });
   }
 

@@ -73,7 +73,7 @@ export class RedisControl implements Control {
     const start = (): unknown => connection.redis.status !== 'dormant' && this.sync.sync().catch(ignore);
     this.firstLoad = inBackground(() => setTimeout(start, FIRST_LOAD_MS).unref());
     // Redis may have come back empty.
-    this.stopWatching = connection.health.watch({ onUp: (isWhole) => isWhole && this.renew() });
+    this.stopWatching = connection.health.watch({ onUp: (isAllUp) => isAllUp && this.renew() });
   }
 
   load(): Promise<void> {

@@ -41,7 +41,7 @@ export class WriteBehind {
       for (const command of commands) await this.connection.command(command);
     } catch (error) {
       // What Redis refuses while it is up, as under an ACL, it would refuse again.
-      if (!this.connection.health.isWhole || !replyCode((error as Error).cause as Error)) return false;
+      if (!this.connection.health.isAllUp || !replyCode((error as Error).cause as Error)) return false;
     }
     if (this.waiting.get(name) === commands) this.waiting.delete(name);
     return true;

@@ -25,25 +25,25 @@ describe('a tripped breaker', () => {
   test.each([
     [99, true],
     [101, false],
-  ])('takes an answer after %i ms, of 100 allowed, for a recovery: %s', async (waitedMs, isWhole) => {
+  ])('takes an answer after %i ms, of 100 allowed, for a recovery: %s', async (waitedMs, isAllUp) => {
     const { health } = tripped(() => new Promise((resolve) => setTimeout(resolve, waitedMs)));
     await jest.advanceTimersByTimeAsync(1000);
-    expect(health.isWhole).toBe(isWhole);
+    expect(health.isAllUp).toBe(isAllUp);
   });
 
   test('reports a probe that is never answered, and tries another', async () => {
     const probe = jest.fn(async () => {}).mockReturnValueOnce(new Promise(() => {}));
     const { health, onStall } = tripped(probe);
     await jest.advanceTimersByTimeAsync(1000);
-    expect([onStall.mock.calls.length, health.isWhole]).toEqual([0, false]);
+    expect([onStall.mock.calls.length, health.isAllUp]).toEqual([0, false]);
     await jest.advanceTimersByTimeAsync(1500);
-    expect([onStall.mock.calls.length, health.isWhole]).toEqual([1, true]);
+    expect([onStall.mock.calls.length, health.isAllUp]).toEqual([1, true]);
   });
 
   test('stays down if it is stopped during a probe', async () => {
     const { breaker, health } = tripped(async () => breaker.stop());
     await jest.advanceTimersByTimeAsync(1000);
-    expect([breaker.cause?.message, health.isWhole]).toEqual(['the limiter is closed', false]);
+    expect([breaker.cause?.message, health.isAllUp]).toEqual(['the limiter is closed', false]);
   });
 });
 

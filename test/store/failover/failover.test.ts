@@ -25,7 +25,7 @@ function setUp(aheadMs = 0) {
   const health = new Health('Redis');
   const shared = {
     isSilent: false,
-    isUp: () => health.isWhole,
+    isUp: () => health.isAllUp,
     async run(asked) {
       const result = counts.run(asked);
       if (!shared.isSilent) return result;

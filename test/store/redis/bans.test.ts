@@ -74,6 +74,17 @@ onEveryStore((kit, store) => {
 
   if (store === 'memory') return;
 
+  test.each([{ ban: { after: 1, for: '1d' } }, { lockout: '1d' }])(
+    'without %j, its bans are not listed',
+    async (option) => {
+      const before = kit.limiter({ ...RULE, ...option });
+      await admitted(before, 'ann', 2);
+      await before.close();
+      expect(await kit.limiter(RULE).bans()).toEqual([]);
+      expect(await kit.limiter({ ...RULE, ...option }).bans()).toMatchObject([{ key: 'ann', manual: false }]);
+    },
+  );
+
   describe.each(Object.entries(CHANGES))('after a deploy that changes the %s', (_, change) => {
     test('a manual ban holds, is listed, and can be lifted', async () => {
       const before = kit.limiter(RULE);
@@ -84,6 +95,18 @@ onEveryStore((kit, store) => {
       expect(await after.bans()).toMatchObject([{ key: 'ann', manual: true }]);
       await after.unban('ann');
       expect(await after.consume('ann')).toMatchObject({ allowed: true });
+    });
+
+    test('a ban that was lifted stays lifted after a rollback, and the usage is kept', async () => {
+      const options = { ...RULE, limit: 5, algorithm: 'token-bucket', window: '1d' };
+      const before = kit.limiter(options);
+      await before.consume('ann', 2);
+      await before.ban('ann', '30d');
+      await before.close();
+      const after = kit.limiter({ ...RULE, ...change });
+      await after.unban('ann');
+      await after.close();
+      expect(await kit.limiter(options).consume('ann')).toMatchObject({ allowed: true, remaining: 2 });
     });
 
     test('an earned ban holds', async () => {
