@@ -43,11 +43,13 @@ const main: Config = {
 
 const suites = SUITES.map((suite) => ({ ...shared, displayName: suite, roots: folders([suite]) }));
 
+const isUnitRun = process.env.TEST_RUN === 'unit';
+
 const config: Config = {
   testTimeout: 60_000,
-  // One more than the cores, since tests of outages spend most of their time waiting.
-  maxWorkers: availableParallelism() + 1,
-  projects: process.env.TEST_RUN === 'unit' ? [unit] : [main, ...suites],
+  // One more than the cores, since tests of outages spend most of their time waiting. Unit tests never wait.
+  maxWorkers: availableParallelism() + (isUnitRun ? 0 : 1),
+  projects: isUnitRun ? [unit] : [main, ...suites],
 };
 
 export default config;
