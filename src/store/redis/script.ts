@@ -29,45 +29,54 @@ export interface Batch {
   text: string;
 }
 
-const fields = (...values: (string | number)[]): string => `${values.join('\0')}\0`;
-
-function encodeCheck(check: Check): string {
-  const { algorithm, limit, windowMs, capacity, cost, shadow, soft, guard, lockout, boundaries, banLengthsMs } = check;
-  const { admittedAt, reserved, banMs, patienceMs } = check;
-  // JSON leaves out what is undefined.
-  const rare = JSON.stringify({
+/** The fields of a check that most lack. They go as JSON, which leaves out what is undefined. */
+function rareFieldsOf(check: Check): string {
+  const { shadow, soft, guard, lockout, boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs } = check;
+  const isPlain = !(shadow || soft || guard || lockout || boundaries || banLengthsMs);
+  if (isPlain && (admittedAt ?? reserved ?? banMs ?? patienceMs) === undefined) return '';
+  const flags = {
     shadow: shadow || undefined,
     soft: soft || undefined,
     guard: guard || undefined,
     lockout: lockout || undefined,
-    boundaries,
-    banLengthsMs,
-    admittedAt,
-    reserved,
-    banMs,
-    patienceMs,
-  });
-  return fields(
-    algorithm.name,
-    algorithm.keepsLog ? 'log' : '',
-    limit,
-    windowMs,
-    capacity,
-    cost,
-    rare === '{}' ? '' : rare,
+  };
+  return JSON.stringify(Object.assign(flags, { boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs }));
+}
+
+function encodeCheck(check: Check): string {
+  const { algorithm, limit, windowMs, capacity, cost } = check;
+  const log = algorithm.keepsLog ? 'log' : '';
+  return `${algorithm.name}\0${log}\0${limit}\0${windowMs}\0${capacity}\0${cost}\0${rareFieldsOf(check)}\0`;
+}
+
+/** Whether `encodeCheck` would give the same for both, which is far slower to find out. */
+function isSameCheck(one: Check, other: Check): boolean {
+  return (
+    one.algorithm === other.algorithm &&
+    one.windowMs === other.windowMs &&
+    one.limit === other.limit &&
+    one.capacity === other.capacity &&
+    one.cost === other.cost &&
+    one.shadow === other.shadow &&
+    one.soft === other.soft &&
+    one.guard === other.guard &&
+    one.lockout === other.lockout &&
+    one.admittedAt === other.admittedAt &&
+    one.reserved === other.reserved &&
+    one.banMs === other.banMs &&
+    one.boundaries === other.boundaries &&
+    one.banLengthsMs === other.banLengthsMs &&
+    one.patienceMs === other.patienceMs
   );
 }
 
-/** Most requests to a limiter have the very same list of checks. */
-const encoded = new WeakMap<Check[], string>();
-
-function encodeChecks({ step, checks }: Operation): string {
-  const known = encoded.get(checks);
-  if (known !== undefined) return known;
-  const text = fields(checks.length) + checks.map(encodeCheck).join('');
-  // A change has checks of its own. A million of those in a WeakMap would stall the garbage collector.
-  if (step === 'consume') encoded.set(checks, text);
-  return text;
+/** Calls in a row that ask the same share one copy of it. */
+function asksTheSame({ operation: one, now }: Call, { operation: other, now: otherNow }: Call): boolean {
+  if (one.step !== other.step || now !== otherNow) return false;
+  if (one.checks === other.checks) return true;
+  return (
+    one.checks.length === other.checks.length && one.checks.every((check, i) => isSameCheck(check, other.checks[i]))
+  );
 }
 
 /** `firstKeys` go before the others, and are not used. */
@@ -81,24 +90,21 @@ export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
     return known ?? indexByKey.size;
   };
   firstKeys.forEach(indexOf);
-  // Calls in a row that ask the same share one copy of it.
-  const groups: { head: string; tail: string; count: number }[] = [];
-  let hasLog = false;
-  let previous: Call | undefined;
+  const groups: { first: Call; count: number }[] = [];
   for (const call of calls) {
-    const { step, checks } = call.operation;
-    if (checks !== previous?.operation.checks || step !== previous.operation.step || call.now !== previous.now) {
-      const [head, tail] = [`${step}\0${call.now ?? ''}\0`, encodeChecks(call.operation)];
-      if (head !== groups.at(-1)?.head || tail !== groups.at(-1)?.tail) groups.push({ head, tail, count: 0 });
-      hasLog ||= checks.some(({ algorithm }) => algorithm.keepsLog);
-    }
-    previous = call;
-    groups[groups.length - 1].count++;
+    const group = groups.at(-1);
+    if (group && asksTheSame(group.first, call)) group.count++;
+    else groups.push({ first: call, count: 1 });
     for (const key of call.keys) indexes.push(indexOf(key));
   }
+  const hasLog = groups.some(({ first }) => first.operation.checks.some(({ algorithm }) => algorithm.keepsLog));
   const isInOrder = firstKeys.length === 0 && indexes.length === indexByKey.size;
   let text = `${hasLog ? 'log' : ''}\0${isInOrder ? '' : `[${indexes}]`}\0`;
-  for (const { head, tail, count } of groups) text += `${head}${count}\0${tail}`;
+  for (const { first, count } of groups) {
+    const { step, checks } = first.operation;
+    text += `${step}\0${first.now ?? ''}\0${count}\0${checks.length}\0`;
+    for (const check of checks) text += encodeCheck(check);
+  }
   return { keys: [...indexByKey.keys()], text };
 }
 
