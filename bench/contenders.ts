@@ -10,7 +10,7 @@ import redisGcra from 'redis-gcra';
 
 export interface Setup {
   library: keyof typeof LIBRARIES;
-  /** With none, it counts in the process. */
+  /** With none, it counts in memory. */
   redis?: { port: number; isCluster?: boolean };
   autoPipelining?: boolean;
   limit: number;

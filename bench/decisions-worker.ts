@@ -27,7 +27,7 @@ const methods = {
     const asked = Math.ceil(tally.asked / keys.length);
     const isFlood = limit < 1000;
     const quota = limit * keys.length;
-    // The slack is for a look that counts, and for a window that slides. A refusal that is kept in the process may
+    // The slack is for a look that counts, and for a window that slides. A refusal that is kept in memory may
     // outlast the flush between rounds, so only a flood's first round must use up the quota.
     const isRight = isFlood
       ? tally.admitted <= quota && (rounds > 0 || tally.admitted >= quota - 1)

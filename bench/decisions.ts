@@ -143,7 +143,7 @@ export async function cluster(): Promise<void> {
 export async function inProcess(): Promise<void> {
   for (const clients of [10_000, 1_000_000]) {
     const keys = `${clients.toLocaleString('en')} keys`;
-    await run({ title: `In the process, one awaited call, ${keys}`, inFlight: 1, clients });
-    await run({ title: `In the process, the middleware, ${keys}`, inFlight: 1, clients, viaMiddleware: true });
+    await run({ title: `In memory, one awaited call, ${keys}`, inFlight: 1, clients });
+    await run({ title: `In memory, the middleware, ${keys}`, inFlight: 1, clients, viaMiddleware: true });
   }
 }

@@ -36,13 +36,13 @@ export async function memory(server: RedisServer): Promise<void> {
     await measure('bytesPerClient', { ...setup, redis: { port: server.port } }, 10_000);
     rows.push([name, inProcess.toFixed(0), await redisBytes(server)]);
   }
-  printTable('Bytes for an IPv4 client, key included', ['', 'in the process, of a million', 'on Redis'], rows);
+  printTable('Bytes for an IPv4 client, key included', ['', 'in memory, of a million', 'on Redis'], rows);
 
   const { longestPauseMs, bytesLeft } = await measure('expiry');
   const kilobytes = (bytes: number): string => `${(bytes / 1000).toFixed(1)} kB`;
   const bytes = (count: number): string => `${count.toFixed(0)} bytes`;
   printTable(
-    'Bounds in the process',
+    'Bounds in memory',
     ['', 'measured'],
     [
       ['an idle middleware', kilobytes(await measure('bytesPerIdleLimiter', {}))],
@@ -67,13 +67,13 @@ export async function scale(server: RedisServer): Promise<void> {
   for (const redis of [undefined, server.url]) {
     for (const clients of [1e5, 1e6, 1e7]) {
       const [microseconds, bytes, resetAll] = await measure('atSize', { redis }, clients);
-      const place = `${redis ? 'Redis' : 'in the process'}, ${clients.toLocaleString('en')} clients`;
+      const place = `${redis ? 'Redis' : 'in memory'}, ${clients.toLocaleString('en')} clients`;
       rows.push([place, microseconds.toFixed(2), bytes.toFixed(0), resetAll.toFixed(2)]);
     }
   }
   printTable(
     'For each client, as their number grows',
-    ['', 'first request µs', 'bytes in the process', 'resetAll µs'],
+    ['', 'first request µs', 'bytes in memory', 'resetAll µs'],
     rows,
   );
 
@@ -82,5 +82,5 @@ export async function scale(server: RedisServer): Promise<void> {
     const figures = [await measure('fullLog', null, limit), await measure('fullLog', server.url, limit)];
     logRows.push([limit.toLocaleString('en'), ...figures.map((figure) => figure.toFixed(2))]);
   }
-  printTable('µs a request on a full sliding log, one in flight', ['limit', 'in the process', 'on Redis'], logRows);
+  printTable('µs a request on a full sliding log, one in flight', ['limit', 'in memory', 'on Redis'], logRows);
 }

@@ -57,7 +57,7 @@ export async function expressCost(ours: RedisServer, theirs: RedisServer): Promi
   });
   await race({
     ...common,
-    title: 'CPU for an Express request in the process, under wrk',
+    title: 'CPU for an Express request in memory, under wrk',
     limiters: [control, inMemory('express-weir'), ...PEERS.map(inMemory)],
   });
 }

@@ -1,5 +1,5 @@
 // Bundles each entry point into dist. Node takes 0.4 ms to load a file, so one for each source would add 50 ms to a start.
-import { join, relative } from 'node:path';
+import { isAbsolute, join, relative } from 'node:path';
 import { build } from 'rolldown';
 import { bin, exports as entryPoints } from '../package.json';
 
@@ -7,16 +7,16 @@ const root = join(__dirname, '..');
 /** `open.ts` loads it with `require`, and only for a limiter that does not count in memory. */
 const LAZY = 'store/shared';
 /** All that counting in memory needs. In one file, its functions call each other directly, and not through getters. */
-const CORE = /src.(base|algorithms|config|limiter|http|adapters.node|store.(index|open))\b/;
+const CORE = /^src.(base|algorithms|config|limiter|http|adapters.node|store.(index|open))\b/;
 
 const published = Object.values(entryPoints).flatMap((target) => (typeof target === 'string' ? [] : target.default));
-const names = [...published, bin.weir].map((path) => relative('dist', path).replace(/\.js$/, ''));
+const names = [...published, bin.weir].map((path) => relative('dist', path).replaceAll('\\', '/').replace(/\.js$/, ''));
 
 void build({
   cwd: root,
   input: Object.fromEntries([...names, LAZY].map((name) => [name, `./src/${name}.ts`])),
   platform: 'node',
-  external: [/^[\w@]/, /package\.json$/],
+  external: (path) => path.endsWith('package.json') || !(path.startsWith('.') || isAbsolute(path)),
   plugins: [
     {
       name: 'lazy',
@@ -27,7 +27,7 @@ void build({
   output: {
     dir: 'dist',
     format: 'cjs',
-    codeSplitting: { groups: [{ name: 'core', test: CORE }] },
+    codeSplitting: { groups: [{ name: 'core', test: (file) => CORE.test(relative(root, file)) }] },
     chunkFileNames: 'chunks/[name].js',
     esModule: true,
     strict: true,

@@ -9,7 +9,7 @@ import {
   type RuleCheck,
 } from '../config';
 import { type BanRecord, type Result, startsBan } from '../store';
-import { noteMark, outlivesDeploys, unbansOfOldMarks } from './ban-marks';
+import { liftOldMarks, noteMark, outlivesDeploys } from './ban-marks';
 import type { Parts } from './parts';
 import { amendmentsFor, refuseOnOtherStore, rulesNamed, rulesThatMayCount } from './targets';
 import type { Ban, ClientKey } from './types';
@@ -131,10 +131,8 @@ export async function pardon(
   ]);
   await Promise.all(amendments.flat().map((amendment) => parts.amend(amendment)));
   if (!outlivesDeploys(parts)) return;
-  for (const client of new Set(amendments.flat().map(({ clients }) => clients[0]))) {
-    const unbans = await unbansOfOldMarks(parts, client, rules, ruleName);
-    await Promise.all(unbans.map((unban) => parts.amend(unban)));
-  }
+  const clients = new Set(amendments.flat().map(({ clients }) => clients[0]));
+  await Promise.all(Array.from(clients, (client) => liftOldMarks(parts, client, rules, ruleName)));
 }
 
 /** When the ban in each state ends. It rejects if the store cannot say. */

@@ -1,6 +1,6 @@
 import type { State } from '../../algorithms';
 import { boundedMap } from '../../base';
-import type { Operation, RuleCheck } from '../../config';
+import { bareCheckOf, type Operation, type RuleCheck } from '../../config';
 import type { Clock } from '../clock';
 import type { StateName } from '../control';
 import { Tables } from '../memory';
@@ -90,7 +90,12 @@ export class Debts {
     const now = this.clock();
     return debts
       .filter(({ cost, lapsesAt }) => cost > 0 && lapsesAt > now)
-      .map((debt) => ({ step: 'charge', checks: [this.paymentOf(debt, now)], clients: [client] }));
+      .map((debt) => {
+        // A lockout that another process has started forgives the debt.
+        const { lockout } = debt.check.rule;
+        const checks = [this.paymentOf(debt, now), ...(lockout ? [bareCheckOf(lockout, now)] : [])];
+        return { step: 'charge', checks, clients: checks.map(() => client) };
+      });
   }
 
   clear(): void {

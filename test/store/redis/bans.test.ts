@@ -1,4 +1,6 @@
+import { scenario } from '../../support/rig';
 import { admitted, onEveryStore } from '../../support/stores';
+import { until } from '../../support/until';
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 const RULE = { name: 'api', limit: 1, window: '1m' };
@@ -85,6 +87,24 @@ onEveryStore((kit, store) => {
     },
   );
 
+  test("a client whose name is that of another's notes does not stop a reset", async () => {
+    const limiter = kit.limiter({ name: 'api', plans: { free: [1, '1m'] }, plan: () => 'free' });
+    for (const key of ['ann', 'ann banned under']) await limiter.consume(key);
+    await limiter.reset('ann');
+    expect(await limiter.consume('ann')).toMatchObject({ allowed: true });
+  });
+
+  test('under syncEvery, a cost that is settled during the lockout of another process does not outlast it', async () => {
+    const options = { name: 'api', limit: 160, window: '1d', lockout: '1m' };
+    const [syncing, exact] = [kit.limiter({ ...options, syncEvery: '1h' }), kit.limiter(options)];
+    const early = await syncing.consume('ann');
+    await admitted(exact, 'ann', 161);
+    await early.settle(40);
+    await syncing.close();
+    kit.clock.advance(MINUTE);
+    expect(await exact.peek('ann')).toMatchObject({ allowed: true, used: 0 });
+  });
+
   describe.each(Object.entries(CHANGES))('after a deploy that changes the %s', (_, change) => {
     test('a manual ban holds, is listed, and can be lifted', async () => {
       const before = kit.limiter(RULE);
@@ -120,3 +140,21 @@ onEveryStore((kit, store) => {
     });
   });
 });
+
+scenario(
+  'a ban that was lifted in an outage, after a change of rules, stays lifted after a rollback',
+  async (rig) => {
+    await rig.start();
+    const before = rig.witness(RULE);
+    await before.ban('ann', '30d');
+    const after = rig.limiter({ ...RULE, window: '1h' });
+    await after.ready();
+    rig.server.freeze();
+    await after.unban('ann');
+    expect(after.degraded).toBe(true);
+    rig.server.thaw();
+    await until(async () => (await before.peek('ann')).allowed, 20_000);
+    expect(await after.bans()).toEqual([]);
+  },
+  ['a URL'],
+);
