@@ -1,4 +1,4 @@
-// Bundles each entry point into dist. With a file for each source, a process took some 25 ms longer to start.
+// Bundles each entry point into dist. With a file for each source, a process took some 20 ms longer to start.
 import { isAbsolute, join, relative } from 'node:path';
 import { build } from 'rolldown';
 import { bin, exports as entryPoints } from '../package.json';

@@ -17,6 +17,8 @@ onEveryStore((kit, store) => {
         const marker = `marker-${markers++}`;
         await limiter.consume(marker, (await limiter.peek(marker)).rules[0].limit);
         await until(() => events.some(({ key }) => key === marker));
+        // On a Cluster the later client may be on a quicker node.
+        await limiter.ready();
       }
       return events.filter(({ key }) => !key.startsWith('marker'));
     };
