@@ -1,5 +1,5 @@
 import calendar from './calendar';
-import concurrency from './concurrency';
+import concurrency, { SLOT_RETRY_MS } from './concurrency';
 import fixedWindow from './fixed-window';
 import leakyBucket from './leaky-bucket';
 import slidingLog from './sliding-log';
@@ -23,11 +23,10 @@ export function algorithmNamed(name: string): Algorithm | undefined {
   return [...Object.values(algorithms), calendar, concurrency, strikes].find((algorithm) => algorithm.name === name);
 }
 
-export { default as calendar } from './calendar';
-export { default as concurrency, SLOT_RETRY_MS } from './concurrency';
 export { refusingIndex, waitFor } from './decide';
 export { productQuotient } from './exact';
 export { default as once } from './once';
 export { expiryOf, runStep, type Step } from './steps';
-export { default as strikes, earnsStrike } from './strikes';
+export { earnsStrike } from './strikes';
 export type { Algorithm, Check, State } from './types';
+export { calendar, concurrency, SLOT_RETRY_MS, strikes };

@@ -5,7 +5,7 @@ import { manualBanRule, type Rule, withLockouts } from './rule';
 import { type MethodRules, OTHER_METHOD, type Route, type RuleBook, readRuleBook } from './rule-book';
 import { RuleSet, type Subject } from './rule-set';
 import { RulesFunction } from './rules-function';
-import type { KeySchema, Settings } from './schema';
+import type { KeySchema, KeySetting, Settings } from './schema';
 import type { UserFunction } from './values';
 
 export const NO_ROUTE: Route = { name: '', rules: [] };
@@ -49,6 +49,11 @@ export class Policy {
   /** The rules that are written, and those that the `rules` function has returned lately. */
   knownRules(): Rule[] {
     return this.rulesFunction ? [...withLockouts(this.rulesFunction.known()), ...this.rules] : this.rules;
+  }
+
+  /** Each `key` option that may find a client: the top level's, and those of the known rules. */
+  knownKeys(): KeySetting[] {
+    return [...new Set([this.book.inherited, ...this.knownRules()].map(({ key }) => key))];
   }
 
   /** The rules for a request, or undefined if it is exempt. `plan` is used in place of the `plan` function. */

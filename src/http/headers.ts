@@ -1,6 +1,7 @@
 import { waitFor } from '../algorithms';
 import type { RuleCheck } from '../config';
 import type { InternalDecision, Issuer } from '../limiter';
+import { isEnforced } from '../store';
 import type { HeaderList } from './exchange';
 import type { HeaderStyle } from './options';
 
@@ -16,7 +17,6 @@ function resetMsOf({ allowed, retryAfterMs, resetMs }: InternalDecision): number
   return allowed || retryAfterMs === Infinity ? resetMs : retryAfterMs;
 }
 
-const isEnforced = ({ shadow, soft }: RuleCheck): boolean => !shadow && !soft;
 const isShown = (check: RuleCheck): boolean => isEnforced(check) && !check.rule.hidden;
 const isSlots = ({ algorithm }: RuleCheck): boolean => algorithm.kind === 'concurrency';
 

@@ -92,7 +92,7 @@ export class Preflights {
     const has = (name: string): boolean => exchange.header(name) !== undefined;
     if (!has('origin') || !has('access-control-request-method') || CREDENTIAL_HEADERS.some(has)) return false;
     if (has('transfer-encoding') || Number(exchange.header('content-length') ?? 0) !== 0) return false;
-    const keyParts = [policy.book.inherited, ...policy.knownRules()].flatMap((rule) => rule.key);
+    const keyParts = policy.knownKeys().flat();
     if (keyParts.some((part) => typeof part === 'object' && has(part.header))) return false;
     return settings.methods?.OPTIONS === undefined && !/^options\s/i.test(policy.routeFor(exchange).name);
   }

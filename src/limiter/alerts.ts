@@ -1,7 +1,7 @@
 import { once } from '../algorithms';
 import { after, boundedMap, ignore, type Maybe } from '../base';
 import { checkOf, counterOf, hiddenRule, type Operation, type RuleCheck } from '../config';
-import { chargedIndexes, type Result, type Store } from '../store';
+import { chargedIndexes, isCountedUnder, type Result, type Store } from '../store';
 import type { Threshold } from './types';
 
 const MOST_REMEMBERED = 100_000;
@@ -32,7 +32,7 @@ export class Alerts {
       const { rule, limit, cost } = check;
       for (const share of rule.alerts ?? []) {
         const { used } = state;
-        if (limit === 0 || used / limit < share || (result.fallback ?? 'local') !== 'local') break;
+        if (limit === 0 || used / limit < share || !isCountedUnder(result.fallback)) break;
         const claimed = this.claim(
           check,
           { limiter: this.limiter, key, rule: rule.name, share, used, limit },

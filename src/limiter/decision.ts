@@ -1,6 +1,6 @@
 import { SLOT_RETRY_MS, type State } from '../algorithms';
 import { checkCostNames, type Operation, type Policy, type RuleCheck, type Subject } from '../config';
-import { isRefused, type Result } from '../store';
+import { isCountedUnder, isEnforced, isRefused, type Result } from '../store';
 import { readCost } from './arguments';
 import type { Lease } from './leases';
 import { type Keeper, measuresCost, Reservation, settledCosts } from './reservation';
@@ -115,8 +115,9 @@ function verdictOf({ checks, clients }: Operation, { states, now }: Result, isSh
 function holdMsOf(checks: RuleCheck[], states: State[]): number {
   let longestMs = 0;
   for (let i = 0; i < checks.length; i++) {
-    const { algorithm, shadow, soft } = checks[i];
-    if (algorithm.holdMs && !shadow && !soft) longestMs = Math.max(longestMs, algorithm.holdMs(states[i], checks[i]));
+    const { algorithm } = checks[i];
+    if (algorithm.holdMs && isEnforced(checks[i]))
+      longestMs = Math.max(longestMs, algorithm.holdMs(states[i], checks[i]));
   }
   return longestMs;
 }
@@ -148,10 +149,10 @@ export class InternalDecision implements Decision {
     const tightest: RuleCheck | undefined = rules.length > 0 ? checks[listed[position]] : undefined;
     const status = rules[position] ?? UNLIMITED;
 
-    const isCounted = fallback === undefined || fallback === 'local';
+    const isCounted = isCountedUnder(fallback);
     const hasObjection = isCounted && states.some(mustWait);
-    const isCharged = isCounted && operation.step === 'consume' && !(hasObjection && isRefused(operation, result));
-    const isDenied = fallback === 'deny' && tightest && !tightest.shadow && !tightest.soft && !issuer.shadow;
+    const isCharged = isCounted && operation.step === 'consume' && !isRefused(operation, result);
+    const isDenied = fallback === 'deny' && tightest && isEnforced(tightest) && !issuer.shadow;
     const { outcome, retryAfterMs, violated, ban } = hasObjection
       ? verdictOf(operation, result, issuer.shadow)
       : isDenied

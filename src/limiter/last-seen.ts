@@ -75,8 +75,7 @@ export function noteLimits(
 /** The notes on each client that the key could stand for, together. */
 async function notesOn({ policy, clients, storage }: Parts, key: ClientKey): Promise<Record<string, string>> {
   if (!policy.isComputed) return {};
-  const settings = new Set([policy.book.inherited.key, ...policy.knownRules().map((rule) => rule.key)]);
-  const ids = new Set((await Promise.all(Array.from(settings, (setting) => clients.ids(key, setting)))).flat());
+  const ids = new Set((await Promise.all(policy.knownKeys().map((setting) => clients.ids(key, setting)))).flat());
   return Object.assign({}, ...(await Promise.all(Array.from(ids, (id) => storage.control.notesOn(id)))).reverse());
 }
 

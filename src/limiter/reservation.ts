@@ -1,6 +1,6 @@
 import { after, type Maybe, show, WeirError } from '../base';
 import { type Cost, checkOf, hasFixedCost, type Operation, type Rule, type RuleCheck } from '../config';
-import { admissionTime, amendmentOf, type Clock, type Result } from '../store';
+import { admissionTime, amendmentOf, type Clock, partOf, type Result } from '../store';
 import type { Resets } from './resets';
 
 /** The limiter, as a reservation needs it. */
@@ -88,14 +88,13 @@ export class Reservation {
   /** Forgets all the client's usage under the rules that `applies` to, and lifts their lockouts. */
   reset(applies: (rule: Rule) => boolean): Maybe<unknown> {
     const { keeper, operation } = this;
-    const { checks, clients } = operation;
+    const { checks } = operation;
     const isCleared = (index: number): boolean => isQuota(checks[index]) && applies(checks[index].rule);
     const cleared = [...checks.keys()].filter(isCleared);
     const lockouts = cleared.map((index) => index + 1).filter((index) => checks[index]?.lockout);
     for (const index of cleared) this.open[index] = undefined;
     const run = (step: 'reset' | 'unban', indexes: number[]): Maybe<unknown> =>
-      indexes.length > 0 &&
-      keeper.amend({ step, checks: indexes.map((i) => checks[i]), clients: indexes.map((i) => clients[i]) }, operation);
+      indexes.length > 0 && keeper.amend(partOf({ ...operation, step }, indexes), operation);
     const lifted = run('unban', lockouts);
     return after(run('reset', [...cleared, ...lockouts]), () => lifted);
   }

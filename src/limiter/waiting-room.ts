@@ -1,5 +1,6 @@
 import { after, later, type Maybe, onAbort, pause } from '../base';
 import type { Operation, RuleCheck } from '../config';
+import { isEnforced } from '../store';
 import type { InternalDecision } from './decision';
 
 const MOST_IN_A_LINE = 10_000;
@@ -43,7 +44,7 @@ function lineKey({ checks, clients }: Operation): string {
 }
 
 function canNeverFit({ checks }: Operation): boolean {
-  return checks.some(({ cost, capacity, shadow, soft }) => cost > capacity && !shadow && !soft);
+  return checks.some((check) => check.cost > check.capacity && isEnforced(check));
 }
 
 const givesStrikes = (check: RuleCheck): boolean => check.banLengthsMs !== undefined;

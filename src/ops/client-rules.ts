@@ -27,8 +27,9 @@ export function withUnknownLimit(sharing: Rule[]): Rule {
 
 /** Whether the limiter's functions can be called with a key as the store has it. */
 export function takesStoredKeys({ settings, policy }: Inspection): boolean {
-  const rules = [policy.book.inherited, ...policy.knownRules()];
-  return settings.kind === 'limiter' && !settings.isCopy && rules.every(({ key }) => typeof key[0] !== 'function');
+  return (
+    settings.kind === 'limiter' && !settings.isCopy && policy.knownKeys().every(([part]) => typeof part !== 'function')
+  );
 }
 
 async function rulesFromFunctions(

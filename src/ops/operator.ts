@@ -128,7 +128,7 @@ export class Operator {
   private keyMeant(key: ClientKey): ClientKey {
     const { settings, policy } = this.limiter;
     if (settings.kind === 'limiter') return asStored(this.limiter, key);
-    if ([policy.book.inherited, ...policy.knownRules()].every((rule) => rule.key.length === 1)) return key;
+    if (policy.knownKeys().every(({ length }) => length === 1)) return key;
     const parts = v.safeParse(listOfParts, key);
     return parts.success ? parts.output : key;
   }

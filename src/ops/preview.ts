@@ -1,6 +1,7 @@
 import { show, WeirError } from '../base';
 import type { Rule } from '../config';
 import type { ClientKey, Inspection } from '../limiter';
+import { isEnforced } from '../store';
 import type { Action, ClientReport, Preview } from './reports';
 import { addressIn, isListed } from './standing';
 import { formatNumber, span } from './wording';
@@ -40,7 +41,7 @@ function rulesCalled({ policy }: Inspection, name: string | undefined): Rule[] {
 export function canRefuse(limiter: Inspection, name: string | undefined): boolean {
   const rules = rulesCalled(limiter, name);
   if (limiter.settings.shadow) return false;
-  return rules.length > 0 ? rules.some(({ shadow, soft }) => !shadow && !soft) : !!limiter.policy.rulesFunction;
+  return rules.length > 0 ? rules.some(isEnforced) : !!limiter.policy.rulesFunction;
 }
 
 /** Why a change can have no effect, if it can have none. */

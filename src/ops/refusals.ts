@@ -1,6 +1,7 @@
 import { digest } from '../base';
 import type { Subject } from '../config';
 import type { Inspection, InternalDecision } from '../limiter';
+import { hasOneClient } from '../store';
 import { type History, HOUR_MS, LISTS_KEPT_MS } from './history';
 import { MOST_LISTED } from './rankings';
 import type { Refusal } from './reports';
@@ -52,7 +53,7 @@ const linksOf = (client: string): string => `${client} refused with`;
 /** Only a client with usage gets a note, so that refused requests cannot fill the store. */
 export function noteLinks({ storage }: Inspection, { details, retryAfterMs }: InternalDecision): void {
   const { clients } = details.operation;
-  if (clients.every((client) => client === clients[0])) return;
+  if (hasOneClient(details.operation)) return;
   const text = JSON.stringify([...new Set(clients)]);
   const mark = Buffer.from(digest(text), 'base64url').readUInt32BE();
   const keptMs = Math.min(2 * retryAfterMs + HOUR_MS, 2 * LISTS_KEPT_MS.refusals);

@@ -18,8 +18,7 @@ export function isListed({ settings }: Inspection, list: 'allow' | 'deny', id: s
 
 /** The ids that a key may be stored under, for each way in which the limiter finds a client. */
 async function idsOf({ policy, clients }: Inspection, key: ClientKey): Promise<Map<KeySetting, string[]>> {
-  const rules = policy.rulesFunction ? [policy.book.inherited, ...policy.knownRules()] : policy.rules;
-  const settings = [...new Set(rules.map((rule) => rule.key))];
+  const settings = policy.rulesFunction ? policy.knownKeys() : [...new Set(policy.rules.map((rule) => rule.key))];
   if (settings.length === 0) settings.push(policy.book.inherited.key);
   const results = await Promise.allSettled(settings.map(async (setting) => clients.ids(key, setting)));
   const found = results.map((result) => (result.status === 'fulfilled' ? result.value : []));

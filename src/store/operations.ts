@@ -1,6 +1,6 @@
 import { refusingIndex, type State } from '../algorithms';
 import type { Operation, RuleCheck } from '../config';
-import type { Result } from './contract';
+import type { Fallback, Result } from './contract';
 
 /** For the states of algorithms that keep no log. Nothing writes to it. */
 const NO_ENTRIES: number[] = [];
@@ -24,6 +24,13 @@ export function summarizeLog(state: State, oldest: number): void {
 export function hasOneClient({ clients }: Operation): boolean {
   return clients.every((client) => client === clients[0]);
 }
+
+/** Whether a rule or a check can refuse a request. */
+export const isEnforced = ({ shadow, soft }: { shadow?: boolean; soft?: boolean }): boolean => !shadow && !soft;
+
+/** Whether a result holds real counts. In an outage under `'allow'` or `'deny'`, it does not. */
+export const isCountedUnder = (fallback: Fallback | undefined): boolean =>
+  fallback === undefined || fallback === 'local';
 
 export function isRefused({ checks }: Operation, { states }: Result): boolean {
   return refusingIndex(checks, states) !== undefined;

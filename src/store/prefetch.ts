@@ -4,7 +4,7 @@ import { after, type Maybe } from '../base';
 import type { Operation, RuleCheck } from '../config';
 import { type Clock, StoreClock } from './clock';
 import type { Result, Store } from './contract';
-import { admissionTime, amendmentOf, hasOneClient, isRefused } from './operations';
+import { admissionTime, amendmentOf, hasOneClient, isCountedUnder, isRefused } from './operations';
 
 /** A block is at most this share of what its key has left, so blocks shrink to nothing near the limit. */
 const SHARE_OF_WHAT_IS_LEFT = 1 / 16;
@@ -113,7 +113,7 @@ export class PrefetchStore implements Store {
     const askedAt = Date.now();
     const result = await this.store.run(request);
     const { now, states, fallback } = this.note(account, request, result);
-    if (isRefused(request, result) || (fallback && fallback !== 'local')) return;
+    if (isRefused(request, result) || !isCountedUnder(fallback)) return;
     const ends = checks.map((c, i) =>
       c.rule.hidden ? Infinity : Math.min(c.algorithm.clearAt(states[i], c), states[i].at + c.windowMs),
     );

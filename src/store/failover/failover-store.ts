@@ -3,7 +3,7 @@ import type { Operation, RuleCheck } from '../../config';
 import { type Clock, StoreClock } from '../clock';
 import { type Fallback, NoAnswer, type Result, type SharedStore, type Store } from '../contract';
 import { MemoryStore, Tables } from '../memory';
-import { chargedIndexes, partOf, startsBan } from '../operations';
+import { chargedIndexes, isCountedUnder, partOf, startsBan } from '../operations';
 import { Debts } from './debts';
 import type { Health } from './health';
 import { forMirror } from './mirror';
@@ -138,8 +138,7 @@ export class FailoverStore implements Store {
   }
 
   private runOnMirror(operation: Operation, fallback: Fallback | undefined): Result {
-    const isCounted = fallback === undefined || fallback === 'local';
-    const result = this.mirror.run(isCounted ? forMirror(operation) : { ...operation, step: 'peek' });
+    const result = this.mirror.run(isCountedUnder(fallback) ? forMirror(operation) : { ...operation, step: 'peek' });
     result.fallback = fallback;
     return result;
   }
@@ -150,7 +149,7 @@ export class FailoverStore implements Store {
     const result = this.runOnMirror(operation, fallback);
     if (step === 'peek') return result;
     this.payments.mayBeDue = true;
-    const isCounted = fallback === undefined || fallback === 'local';
+    const isCounted = isCountedUnder(fallback);
     if (step === 'consume' || (step === 'charge' && isCounted && checks[0].algorithm.kind !== 'once')) {
       if (isCounted) this.recordSpending(operation, result, []);
     } else if (step === 'refund') {

@@ -1,4 +1,4 @@
-import { shortDuration, WeirError } from '../../base';
+import { shortDuration, WeirError, withCommas } from '../../base';
 import { conflict, type Rule, type RuleCheck } from '../../config';
 import type { StoreContext } from '../contract';
 import type { Kind } from './kinds';
@@ -19,7 +19,7 @@ function problemWith(kind: Kind, rule: Rule, limit: Rule['limit']): string | und
   // Our own counts, such as that of preflights, go up by one and cannot overflow.
   if (rule.hidden || rule.overrideFactor) return undefined;
   if (typeof limit === 'number' && limit > mostLimit) {
-    const most = mostLimit.toLocaleString('en');
+    const most = withCommas(mostLimit);
     return `\`limit\` is ${limit}, but ${title} keeps 32-bit counts, so a limit can be at most ${most}. Count in larger units`;
   }
   const isSplit = kind.needsWholeSeconds && rule.windowMs % 1000 !== 0;
