@@ -51,7 +51,7 @@ export interface Check {
   /** For a ban: how long it lasts. */
   banMs?: number;
   /** For strikes: the request will wait this long for quota, so a shorter wait is no refusal yet. */
-  patienceMs?: number;
+  maxWaitMs?: number;
 }
 
 /**

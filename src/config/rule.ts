@@ -159,7 +159,7 @@ export function checkOf(rule: Rule, limit: number, cost: number, now: number, an
     // Refunds and waits set these on a copy, which is ten times slower if it has to add them.
     admittedAt: undefined,
     reserved: undefined,
-    patienceMs: undefined,
+    maxWaitMs: undefined,
   };
 }
 

@@ -78,7 +78,7 @@ export class Gate {
     // A middleware that is mounted twice counts a request once.
     const isCounted = exchange.earlier
       ?.chain()
-      .some(({ details }) => details.issuer === limiter && details.operation.checks.length > 0);
+      .some(({ details }) => details.limiter === limiter && details.operation.checks.length > 0);
     if (isCounted) return this.letPass(exchange);
 
     if (allow || deny) {
@@ -117,8 +117,8 @@ export class Gate {
       : limiter.operationFor(exchange, findClient);
     return after(asked, (operation) => {
       if (operation === undefined) return this.letPass(exchange);
-      const patience = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => endSignalOf(exchange) } : undefined;
-      const decision = limiter.admit(operation, patience, this.guard?.attemptFor(exchange, operation), exchange);
+      const wait = maxDelay > 0 ? { maxWaitMs: maxDelay, signal: () => endSignalOf(exchange) } : undefined;
+      const decision = limiter.admit(operation, wait, this.guard?.attemptFor(exchange, operation), exchange);
       return after(decision, (final) => this.answer(exchange, final, isPreflight));
     });
   }

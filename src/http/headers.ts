@@ -1,6 +1,6 @@
 import { waitFor } from '../algorithms';
 import type { RuleCheck } from '../config';
-import type { InternalDecision, Issuer } from '../limiter';
+import type { InternalDecision, LimiterCore } from '../limiter';
 import { isEnforced } from '../store';
 import type { HeaderList } from './exchange';
 import type { HeaderStyle } from './options';
@@ -67,15 +67,15 @@ function namedStatuses(decision: InternalDecision): string[] {
 }
 
 /** Each middleware's `headers` option, for the limiters stacked after it. */
-const stylesByIssuer = new WeakMap<Issuer, HeaderStyle[]>();
+const stylesByLimiter = new WeakMap<LimiterCore, HeaderStyle[]>();
 
-function isReportable({ details: { isCounted, issuer, tightest } }: InternalDecision): boolean {
-  return isCounted && !issuer.shadow && tightest !== undefined && isEnforced(tightest);
+function isReportable({ details: { isCounted, limiter, tightest } }: InternalDecision): boolean {
+  return isCounted && !limiter.shadow && tightest !== undefined && isEnforced(tightest);
 }
 
 /** Of a decision and those before it, the ones that the response shows in this style, oldest first. */
 function shownIn(style: HeaderStyle, latest: InternalDecision): InternalDecision[] {
-  const hasStyle = ({ details }: InternalDecision): unknown => stylesByIssuer.get(details.issuer)?.includes(style);
+  const hasStyle = ({ details }: InternalDecision): unknown => stylesByLimiter.get(details.limiter)?.includes(style);
   return latest.chain().filter(isReportable).filter(hasStyle).reverse();
 }
 
@@ -89,10 +89,10 @@ export class RateLimitHeaders {
   private last: { checks: RuleCheck[]; tightest: RuleCheck; limit: string; policy: string } | undefined;
 
   constructor(
-    issuer: Issuer,
+    limiter: LimiterCore,
     private readonly styles: HeaderStyle[],
   ) {
-    stylesByIssuer.set(issuer, styles);
+    stylesByLimiter.set(limiter, styles);
   }
 
   /** They replace the headers of earlier limiters, unless one of those has less left. Draft 8 lists all. */

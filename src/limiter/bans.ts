@@ -10,7 +10,7 @@ import {
 } from '../config';
 import { type BanRecord, type Result, startsBan } from '../store';
 import { liftOldMarks, noteMark, outlivesDeploys } from './ban-marks';
-import type { Parts } from './parts';
+import type { LimiterCore } from './core';
 import { amendmentsFor, refuseOnOtherStore, rulesNamed, rulesThatMayCount } from './targets';
 import type { Ban, ClientKey } from './types';
 
@@ -30,7 +30,7 @@ function banCheck(ruleName: string): RuleCheck {
  * The operation, with a look at the manual bans that its clients may be under. With `always`, it looks for bans from
  * the whole limiter though this process has heard of none.
  */
-export function withBanChecks({ storage, clock }: Parts, operation: Operation, always: boolean): Operation {
+export function withBanChecks({ storage, clock }: LimiterCore, operation: Operation, always: boolean): Operation {
   const { bansUntil } = storage.control;
   const now = bansUntil.size > 0 ? clock() : 0;
   const mayBeBanned = (ruleName: string): boolean => (bansUntil.get(ruleName) ?? -1) > now;
@@ -51,7 +51,7 @@ export function withBanChecks({ storage, clock }: Parts, operation: Operation, a
 
 /** Records the bans and lockouts that a request has just earned, so that they can be listed. */
 export function recordEarnedBans(
-  { storage, resets }: Parts,
+  { storage, resets }: LimiterCore,
   { checks, clients }: Operation,
   { states, now }: Result,
 ): void {
@@ -71,7 +71,7 @@ export function recordEarnedBans(
 }
 
 /** The rules that hold a manual ban from the rule of that name, or from all: one for each way of finding a client. */
-function holdersOf({ policy }: Parts, rules: Rule[], ruleName: string | undefined): Rule[] {
+function holdersOf({ policy }: LimiterCore, rules: Rule[], ruleName: string | undefined): Rule[] {
   const keys = rules.map((rule) => rule.key);
   if (keys.length === 0 || (ruleName === undefined && policy.rulesFunction)) keys.push(policy.book.inherited.key);
   return Array.from(new Set(keys), (key) => manualBanRule(key, ruleName));
@@ -81,22 +81,27 @@ function holdersOf({ policy }: Parts, rules: Rule[], ruleName: string | undefine
  * A ban has a state of its own, which outlives any change of rules. Other processes take up to 2 s to start reading
  * that, and those of format version 1 never do. So it is also marked on the client's counts, which all read at once.
  */
-export async function ban(parts: Parts, key: ClientKey, banMs: number, ruleName: string | undefined): Promise<void> {
-  refuseOnOtherStore(parts, '`ban` needs `redis` to reach other processes');
-  const { control } = parts.storage;
-  const rules = rulesNamed(parts, await rulesThatMayCount(parts, key), ruleName);
+export async function ban(
+  limiter: LimiterCore,
+  key: ClientKey,
+  banMs: number,
+  ruleName: string | undefined,
+): Promise<void> {
+  refuseOnOtherStore(limiter, '`ban` needs `redis` to reach other processes');
+  const { control } = limiter.storage;
+  const rules = rulesNamed(limiter, await rulesThatMayCount(limiter, key), ruleName);
   const marked = rules.filter(
     ({ hidden, scope, returned }) =>
       (ruleName !== undefined || !(scope.includes('/') || returned)) && hidden !== 'lockout' && hidden !== 'ban',
   );
-  const amendments = await amendmentsFor(parts, key, [...holdersOf(parts, rules, ruleName), ...marked], 'ban');
+  const amendments = await amendmentsFor(limiter, key, [...holdersOf(limiter, rules, ruleName), ...marked], 'ban');
   await Promise.all(
     amendments.map(async ({ checks: [check], clients }) => {
-      const { states, now } = await parts.amend({ step: 'ban', checks: [{ ...check, banMs }], clients });
+      const { states, now } = await limiter.amend({ step: 'ban', checks: [{ ...check, banMs }], clients });
       const until = Math.max(states[0].bannedUntil, now + banMs);
       if (check.rule.hidden === 'ban')
         control.addBan({ counter: check.counter, client: clients[0], rule: ruleName ?? '', manual: true, until });
-      else if (outlivesDeploys(parts)) noteMark(parts, check, clients[0], until - now);
+      else if (outlivesDeploys(limiter)) noteMark(limiter, check, clients[0], until - now);
     }),
   );
   await control.flush();
@@ -104,13 +109,13 @@ export async function ban(parts: Parts, key: ClientKey, banMs: number, ruleName:
 
 /** Lifts a client's bans and lockouts, and forgets its strikes. With `forgetsUsage`, its usage too. */
 export async function pardon(
-  parts: Parts,
+  limiter: LimiterCore,
   key: ClientKey,
   ruleName: string | undefined,
   forgetsUsage: boolean,
 ): Promise<void> {
-  const { kind, control } = parts.storage;
-  const rules = rulesNamed(parts, await rulesThatMayCount(parts, key), ruleName);
+  const { kind, control } = limiter.storage;
+  const rules = rulesNamed(limiter, await rulesThatMayCount(limiter, key), ruleName);
   const byName = groupBy(
     rules.filter((rule) => !rule.hidden),
     (rule) => rule.name,
@@ -118,26 +123,26 @@ export async function pardon(
   // A ban outlives a deploy that removes its rule.
   const names = ruleName === undefined ? new Set([...byName.keys(), ...control.bansUntil.keys()]) : [];
   const ownHolders = [...names].flatMap((name) =>
-    name === '' ? [] : holdersOf(parts, byName.get(name) ?? rules, name),
+    name === '' ? [] : holdersOf(limiter, byName.get(name) ?? rules, name),
   );
-  const banned = kind === 'other' ? [] : [...rules, ...holdersOf(parts, rules, ruleName), ...ownHolders];
+  const banned = kind === 'other' ? [] : [...rules, ...holdersOf(limiter, rules, ruleName), ...ownHolders];
   // Requests in flight are still running, and keep their slots.
   const forgotten = rules.filter(
     ({ algorithm: { kind } }) => kind === 'strikes' || (forgetsUsage && kind !== 'concurrency'),
   );
   const amendments = await Promise.all([
-    amendmentsFor(parts, key, forgotten, 'reset'),
-    amendmentsFor(parts, key, banned, 'unban'),
+    amendmentsFor(limiter, key, forgotten, 'reset'),
+    amendmentsFor(limiter, key, banned, 'unban'),
   ]);
-  await Promise.all(amendments.flat().map((amendment) => parts.amend(amendment)));
-  if (!outlivesDeploys(parts)) return;
+  await Promise.all(amendments.flat().map((amendment) => limiter.amend(amendment)));
+  if (!outlivesDeploys(limiter)) return;
   const clients = new Set(amendments.flat().map(({ clients }) => clients[0]));
-  await Promise.all(Array.from(clients, (client) => liftOldMarks(parts, client, rules, ruleName)));
+  await Promise.all(Array.from(clients, (client) => liftOldMarks(limiter, client, rules, ruleName)));
 }
 
 /** When the ban in each state ends. It rejects if the store cannot say. */
 async function endsOf(
-  { policy, storage, clock }: Parts,
+  { policy, storage, clock }: LimiterCore,
   names: Pick<BanRecord, 'counter' | 'client'>[],
 ): Promise<number[]> {
   const byCounter = new Map(policy.knownRules().map((rule) => [rule.counter, rule]));
@@ -159,34 +164,34 @@ async function endsOf(
 }
 
 /** Format version 1 kept no records, so its bans are found by reading every count. */
-async function findUnrecordedBans(parts: Parts): Promise<void> {
-  const { policy, storage, clock } = parts;
+async function findUnrecordedBans(limiter: LimiterCore): Promise<void> {
+  const { policy, storage, clock } = limiter;
   const recorded = new Set((await storage.control.bans(clock(), 10 * MOST_LISTED)).map(({ client }) => client));
   const byCounter = new Map(policy.rules.map((rule) => [rule.counter, rule]));
   for await (const page of storage.control.states()) {
     const names = page.filter(({ counter, client }) => byCounter.has(counter) && !recorded.has(client));
-    for (const [index, until] of (await endsOf(parts, names)).entries()) {
+    for (const [index, until] of (await endsOf(limiter, names)).entries()) {
       const { hidden, name } = byCounter.get(names[index].counter) as Rule;
       if (until === 0) continue;
       const { client } = names[index];
       // A manual ban was only a mark on a count. With a state of its own, it outlives that rule too.
       const check = hidden ? undefined : { ...banCheck(''), admittedAt: until, banMs: 0 };
-      if (check) await parts.amend({ step: 'ban', checks: [check], clients: [client] });
+      if (check) await limiter.amend({ step: 'ban', checks: [check], clients: [client] });
       const { counter } = check ?? names[index];
       storage.control.addBan({ counter, client, rule: hidden === 'lockout' ? name : '', manual: !hidden, until });
     }
   }
 }
 
-export async function listBans(parts: Parts): Promise<Ban[]> {
-  const { control } = parts.storage;
-  await control.importBans(() => findUnrecordedBans(parts));
-  const records = await control.bans(parts.clock(), MOST_LISTED);
-  const ends = await endsOf(parts, records);
+export async function listBans(limiter: LimiterCore): Promise<Ban[]> {
+  const { control } = limiter.storage;
+  await control.importBans(() => findUnrecordedBans(limiter));
+  const records = await control.bans(limiter.clock(), MOST_LISTED);
+  const ends = await endsOf(limiter, records);
   await control.dropBans(records.filter((_, index) => ends[index] === 0));
 
   // An earned ban is not enforced once its `ban` or `lockout` option is gone. A `rules` function may yet return any lockout.
-  const { rules, rulesFunction } = parts.policy;
+  const { rules, rulesFunction } = limiter.policy;
   const counters = new Set(rules.map(({ counter }) => counter));
   const bans = new Map<string, Ban>();
   for (const [index, { counter, client, rule, manual }] of records.entries()) {

@@ -9,8 +9,8 @@ import {
   type Operation,
   type Subject,
 } from '../config';
+import type { Clients } from './core';
 import type { InternalLimiter } from './limiter';
-import type { Clients } from './parts';
 import type { ClientKey, Scope } from './types';
 
 /** A key as the store has it, such as a dashboard shows. It goes through none of the limiter's functions. */

@@ -1,23 +1,17 @@
 import { SLOT_RETRY_MS, type State } from '../algorithms';
-import { checkCostNames, type Operation, type Policy, type RuleCheck, type Subject } from '../config';
+import { checkCostNames, type Operation, type RuleCheck, type Subject } from '../config';
 import { isCountedUnder, isEnforced, isRefused, type Result } from '../store';
 import { readCost } from './arguments';
+import type { LimiterCore } from './core';
 import type { Lease } from './leases';
-import { type Keeper, measuresCost, Reservation, settledCosts } from './reservation';
+import { measuresCost, Reservation, settledCosts } from './reservation';
 import type { Decision, DecisionOutcome, RuleStatus } from './types';
 
 const UNLIMITED: RuleStatus = { name: '', limit: Infinity, remaining: Infinity, used: 0, overage: 0, resetMs: 0 };
 
-/** The limiter, as a decision needs it. */
-export interface Issuer extends Keeper {
-  readonly name: string;
-  readonly shadow: boolean;
-  readonly policy: Policy;
-}
-
 /** What the rest of the package knows of a decision. It stays out of a user's logs and JSON. */
 export interface Details {
-  readonly issuer: Issuer;
+  readonly limiter: LimiterCore;
   readonly operation: Operation;
   readonly result: Result;
   /** The index of the check behind each of the decision's `rules`. */
@@ -140,7 +134,7 @@ export class InternalDecision implements Decision {
   readonly degraded: boolean;
   readonly #details: Details;
 
-  constructor(issuer: Issuer, operation: Operation, result: Result) {
+  constructor(limiter: LimiterCore, operation: Operation, result: Result) {
     const { checks, clients } = operation;
     const { now, states, fallback } = result;
     const listed = listedOf(checks, states);
@@ -152,16 +146,16 @@ export class InternalDecision implements Decision {
     const isCounted = isCountedUnder(fallback);
     const hasObjection = isCounted && states.some(mustWait);
     const isCharged = isCounted && operation.step === 'consume' && !isRefused(operation, result);
-    const isDenied = fallback === 'deny' && tightest && isEnforced(tightest) && !issuer.shadow;
+    const isDenied = fallback === 'deny' && tightest && isEnforced(tightest) && !limiter.shadow;
     const { outcome, retryAfterMs, violated, ban } = hasObjection
-      ? verdictOf(operation, result, issuer.shadow)
+      ? verdictOf(operation, result, limiter.shadow)
       : isDenied
         ? UNAVAILABLE
         : ALLOWED;
 
     this.allowed = outcome === 'allowed' || outcome === 'shadow';
     this.outcome = outcome;
-    this.limiter = issuer.name;
+    this.limiter = limiter.name;
     this.key = ban?.client ?? clients[listed[position] ?? 0] ?? '';
     this.rule = status.name;
     this.limit = status.limit;
@@ -169,13 +163,13 @@ export class InternalDecision implements Decision {
     this.used = status.used;
     this.retryAfterMs = retryAfterMs;
     this.resetMs = ban ? Math.max(status.resetMs, ban.until - now) : status.resetMs;
-    this.delayMs = isCharged && !issuer.shadow ? holdMsOf(checks, states) : 0;
+    this.delayMs = isCharged && !limiter.shadow ? holdMsOf(checks, states) : 0;
     this.rules = rules;
     this.violated = violated;
     this.degraded = fallback !== undefined;
-    const resetsSeen = issuer.resets.count;
+    const resetsSeen = limiter.resets.count;
     this.#details = {
-      issuer,
+      limiter,
       operation,
       result,
       listed,
@@ -191,9 +185,9 @@ export class InternalDecision implements Decision {
   }
 
   /** For a request that no rule counted. */
-  static unlimited(issuer: Issuer, key = ''): InternalDecision {
+  static unlimited(limiter: LimiterCore, key = ''): InternalDecision {
     return new InternalDecision(
-      issuer,
+      limiter,
       { step: 'peek', checks: [], clients: [key] },
       { now: 0, states: [], fallback: undefined },
     );
@@ -206,9 +200,9 @@ export class InternalDecision implements Decision {
   /** Undefined if nothing was charged. */
   get reservation(): Reservation | undefined {
     const details = this.#details;
-    const { issuer, operation, result, isCharged, resetsSeen } = details;
+    const { limiter, operation, result, isCharged, resetsSeen } = details;
     if (!isCharged || details.reservation) return details.reservation;
-    details.reservation = new Reservation(issuer, operation, result, resetsSeen);
+    details.reservation = new Reservation(limiter, operation, result, resetsSeen);
     return details.reservation;
   }
 
@@ -237,9 +231,9 @@ export class InternalDecision implements Decision {
 
   /** A refusal with this decision's figures and nothing charged, `elapsedMs` later. */
   asRefusal(changes: Pick<Decision, 'outcome' | 'retryAfterMs'> & Partial<Decision>, elapsedMs = 0): InternalDecision {
-    const { issuer, operation, result } = this.#details;
+    const { limiter, operation, result } = this.#details;
     const copy = new InternalDecision(
-      issuer,
+      limiter,
       { ...operation, step: 'peek' },
       { ...result, now: result.now + elapsedMs },
     );
@@ -267,7 +261,7 @@ export class InternalDecision implements Decision {
   /** `req.rateLimit` is the last limiter's decision, but the one that measures cost may have come before it. */
   private decisionsThatMeasure(): InternalDecision[] {
     const measuring = this.chain().filter(({ details }) => details.operation.checks.some(measuresCost));
-    const enforced = measuring.findIndex(({ details }) => !details.issuer.shadow);
+    const enforced = measuring.findIndex(({ details }) => !details.limiter.shadow);
     if (measuring.length === 0) return [this.chain().find(({ rules }) => rules.length > 0) ?? this];
     return enforced < 0 ? measuring : measuring.slice(0, enforced + 1);
   }
@@ -278,7 +272,7 @@ export class InternalDecision implements Decision {
     checkCostNames(
       costs,
       chain.flatMap(({ details }) => details.operation.checks.map((check) => check.rule)),
-      chain.flatMap(({ details }) => details.issuer.policy.rules),
+      chain.flatMap(({ details }) => details.limiter.policy.rules),
     );
     return chain;
   }

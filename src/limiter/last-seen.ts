@@ -14,7 +14,7 @@ import {
   ruleOptions,
   toPublishedJson,
 } from '../config';
-import type { Parts } from './parts';
+import type { LimiterCore } from './core';
 import type { ClientKey, Scope } from './types';
 
 // A key alone cannot tell a client's plan, nor what the app's functions would give for it. So the limiter notes what
@@ -55,7 +55,7 @@ function notesOf(
 
 /** Notes, for each client of a request, its plan and what the functions gave for the rules that count it. */
 export function noteLimits(
-  { storage }: Parts,
+  { storage }: LimiterCore,
   { checks, clients }: Operation,
   plan: string | undefined,
   functionScope: string | undefined,
@@ -73,28 +73,28 @@ export function noteLimits(
 }
 
 /** The notes on each client that the key could stand for, together. */
-async function notesOn({ policy, clients, storage }: Parts, key: ClientKey): Promise<Record<string, string>> {
+async function notesOn({ policy, clients, storage }: LimiterCore, key: ClientKey): Promise<Record<string, string>> {
   if (!policy.isComputed) return {};
   const ids = new Set((await Promise.all(policy.knownKeys().map((setting) => clients.ids(key, setting)))).flat());
   return Object.assign({}, ...(await Promise.all(Array.from(ids, (id) => storage.control.notesOn(id)))).reverse());
 }
 
-function returnedIn({ policy }: Parts, notes: Record<string, string>, scope: string): Rule[] | undefined {
+function returnedIn({ policy }: LimiterCore, notes: Record<string, string>, scope: string): Rule[] | undefined {
   const text = notes[`rules:${scope}`];
   const list = text === undefined ? undefined : (fromPublishedJson(text) as RuleSettings[]);
   return list?.flatMap((options, index) => policy.rulesFunction?.read(options, scope, index) ?? []);
 }
 
 /** What the `rules` function returned under any method, or undefined if the notes do not say. */
-export function returnedRulesIn(parts: Parts, notes: Record<string, string>): Rule[] | undefined {
+export function returnedRulesIn(limiter: LimiterCore, notes: Record<string, string>): Rule[] | undefined {
   const scopes = Object.keys(notes).flatMap((field) => /^rules:(.*)/.exec(field)?.[1] ?? []);
-  return scopes.length > 0 ? scopes.flatMap((scope) => returnedIn(parts, notes, scope) ?? []) : undefined;
+  return scopes.length > 0 ? scopes.flatMap((scope) => returnedIn(limiter, notes, scope) ?? []) : undefined;
 }
 
 /** The rules that the `rules` function last returned for a client, in whichever process. */
-export async function lastReturnedRules(parts: Parts, key: ClientKey): Promise<Rule[]> {
-  if (!parts.policy.rulesFunction) return [];
-  return returnedRulesIn(parts, await notesOn(parts, key)) ?? [];
+export async function lastReturnedRules(limiter: LimiterCore, key: ClientKey): Promise<Rule[]> {
+  if (!limiter.policy.rulesFunction) return [];
+  return returnedRulesIn(limiter, await notesOn(limiter, key)) ?? [];
 }
 
 function unknownLimit(what: string): WeirError {
@@ -107,7 +107,7 @@ function unknownLimit(what: string): WeirError {
 
 /** The rule with what its functions last gave for this client, or undefined if that is not known. */
 export function asLastSeen(
-  { storage, clock }: Parts,
+  { storage, clock }: LimiterCore,
   rule: Rule,
   client: string,
   notes: Record<string, string>,
@@ -123,13 +123,13 @@ export function asLastSeen(
 
 /** Every operation that a key could stand for, with no request to tell by. The first is the likeliest. */
 export async function operationsFor(
-  parts: Parts,
+  limiter: LimiterCore,
   key: ClientKey,
   cost: Cost | undefined,
   scope: Scope,
 ): Promise<Operation[]> {
-  const { policy, clients, clock } = parts;
-  const notes = await notesOn(parts, key);
+  const { policy, clients, clock } = limiter;
+  const notes = await notesOn(limiter, key);
   const [firstPlan] = policy.book.plans.keys();
   const lastPlan = policy.book.plans.has(notes.plan) ? notes.plan : firstPlan;
   const plan = scope.plan === undefined ? lastPlan : policy.planNamed(scope.plan);
@@ -140,7 +140,7 @@ export async function operationsFor(
   let unknown: WeirError | undefined;
   for (const method of [...new Set(methods)].filter((each): each is MethodRules => each !== false)) {
     const isAsked = method.functionScope !== undefined && policy.book.plans.get(plan) !== false;
-    const returned = isAsked ? returnedIn(parts, notes, method.functionScope as string) : [];
+    const returned = isAsked ? returnedIn(limiter, notes, method.functionScope as string) : [];
     if (!returned) unknown ??= unknownLimit('`rules`');
     const all = (returned && policy.combine(plan, method, NO_ROUTE, returned)?.rules) ?? [];
     // A rule that cannot have counted such a key, as one by address cannot a user's id, is left out.
@@ -152,7 +152,7 @@ export async function operationsFor(
     // Such a request has no cost to compute.
     const rules = fitting.map(({ rule, ids }) =>
       asLastSeen(
-        parts,
+        limiter,
         typeof rule.cost === 'function' ? { ...rule, cost: 1, hasOwnCost: false } : rule,
         ids[0],
         notes,

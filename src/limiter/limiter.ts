@@ -32,17 +32,17 @@ import { takeTurn, unlessHeldTooLong } from './acquire';
 import { Alerts } from './alerts';
 import * as schemas from './arguments';
 import { ban, listBans, pardon, recordEarnedBans, withBanChecks } from './bans';
-import { InternalDecision, type Issuer } from './decision';
+import type { Clients, LimiterCore } from './core';
+import { InternalDecision } from './decision';
 import { Events } from './events';
 import { noteLimits, operationsFor } from './last-seen';
 import { Leases } from './leases';
 import { nextName } from './naming';
 import { clearOverride, setOverride, withOverrides } from './overrides';
-import type { Clients, Parts } from './parts';
 import { Resets } from './resets';
 import { refuseOnOtherStore } from './targets';
 import type * as api from './types';
-import { type Attempt, type Patience, WaitingRoom } from './waiting-room';
+import { type Attempt, WaitingRoom, type WaitOptions } from './waiting-room';
 
 /** A `rules` function that has returned more kinds of rule than this is not published again. */
 const MOST_PUBLISHED_KINDS = 100;
@@ -51,7 +51,7 @@ const NO_SCOPE: api.Scope = {};
 const isSlot = ({ algorithm }: RuleCheck): boolean => algorithm.kind === 'concurrency';
 
 /** The limiter. Users see the methods of `Limiter`; `http/` also uses `operationFor`, `admit` and `decide`. */
-export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
+export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
   readonly name: string;
   readonly shadow: boolean;
   readonly clock: Clock;
@@ -61,7 +61,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
   readonly events: Events;
   readonly resets = new Resets();
   private readonly waitingRoom: WaitingRoom;
-  private readonly patience: Patience | undefined;
+  private readonly defaultWait: WaitOptions | undefined;
   /** `ban` marks a client's counts, but cannot find those of routes or of a `rules` function. So each request reads the ban's own state. */
   private readonly alwaysSeeksBans: boolean;
   /** Whether to note each client's plan and computed limits, for calls that have a key but no request. */
@@ -88,7 +88,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     const onLateCharge = (operation: Operation, result: Result): void => void this.watchAlerts(operation, result);
     this.storage = openStorage(settings, { name: this.name, rules, clock: userClock, onLateCharge });
     this.waitingRoom = new WaitingRoom((onChange) => this.storage.control.watch(onChange));
-    this.patience = maxDelay > 0 ? { maxWaitMs: maxDelay } : undefined;
+    this.defaultWait = maxDelay > 0 ? { maxWaitMs: maxDelay } : undefined;
     const isShared = this.storage.kind === 'redis';
     this.alwaysSeeksBans = isShared && (routes !== undefined || rulesFunction !== undefined);
     // `createLimiter` can call its functions again with the key, so there only the dashboard and the command need notes.
@@ -123,9 +123,9 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     });
   }
 
-  /** Decides a request for good: waits for quota if there is `patience`, and tells the listeners. */
-  admit(operation: Operation, patience?: Patience, attempt?: Attempt, subject?: Subject): Maybe<InternalDecision> {
-    const decision = this.decideOrWait(operation, patience, attempt);
+  /** Decides a request for good: waits for quota as long as `wait` allows, and tells the listeners. */
+  admit(operation: Operation, wait?: WaitOptions, attempt?: Attempt, subject?: Subject): Maybe<InternalDecision> {
+    const decision = this.decideOrWait(operation, wait, attempt);
     return this.events.hasListeners ? after(decision, (final) => this.announce(final, subject)) : decision;
   }
 
@@ -144,7 +144,6 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     return decision;
   }
 
-  /** Runs a step other than `consume` and `peek`, and wakes those who wait for the quota of `waitingFor`. */
   amend(operation: Operation, waitingFor?: Operation): Maybe<Result> {
     return after(this.storage.store.run(operation), (result) => {
       if (operation.step === 'reset') this.resets.note(operation);
@@ -158,7 +157,7 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
     try {
       const checkedScope = scope === undefined ? NO_SCOPE : validateArgument(schemas.scopeOptions, scope, 'scope');
       const operation = this.operationOf(key, cost === undefined ? undefined : schemas.readCost(cost), checkedScope);
-      return Promise.resolve(after(operation, (known) => this.admit(known, this.patience)));
+      return Promise.resolve(after(operation, (known) => this.admit(known, this.defaultWait)));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -307,11 +306,11 @@ export class InternalLimiter implements api.Limiter<unknown>, Parts, Issuer {
 
   private decideOrWait(
     operation: Operation,
-    patience: Patience | undefined,
+    wait: WaitOptions | undefined,
     attempt?: Attempt,
   ): Maybe<InternalDecision> {
-    if (patience === undefined || this.shadow) return attempt ? attempt(operation) : this.decide(operation);
-    return this.waitingRoom.wait(operation, attempt ?? ((next) => this.decide(next)), patience);
+    if (wait === undefined || this.shadow) return attempt ? attempt(operation) : this.decide(operation);
+    return this.waitingRoom.wait(operation, attempt ?? ((next) => this.decide(next)), wait);
   }
 
   private askStore(asked: Operation): Maybe<InternalDecision> {

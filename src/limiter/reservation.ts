@@ -1,15 +1,7 @@
 import { after, type Maybe, show, WeirError } from '../base';
 import { type Cost, checkOf, hasFixedCost, type Operation, type Rule, type RuleCheck } from '../config';
-import { admissionTime, amendmentOf, type Clock, partOf, type Result } from '../store';
-import type { Resets } from './resets';
-
-/** The limiter, as a reservation needs it. */
-export interface Keeper {
-  readonly clock: Clock;
-  readonly resets: Resets;
-  /** Runs a step other than `consume` and `peek`, and tells those who wait for the quota of `waitingFor`. */
-  amend(operation: Operation, waitingFor?: Operation): Maybe<Result>;
-}
+import { admissionTime, amendmentOf, partOf, type Result } from '../store';
+import type { LimiterCore } from './core';
 
 type CheckTest = (check: RuleCheck) => boolean;
 
@@ -45,7 +37,7 @@ export class Reservation {
   private readonly open: (number | undefined)[];
 
   constructor(
-    private readonly keeper: Keeper,
+    private readonly limiter: LimiterCore,
     private readonly operation: Operation,
     private readonly result: Result,
     private readonly resetsSeen: number,
@@ -59,7 +51,7 @@ export class Reservation {
   }
 
   settle(costs: (number | undefined)[]): Maybe<unknown> {
-    const { keeper, operation } = this;
+    const { limiter, operation } = this;
     const refund: Operation = { step: 'refund', checks: [], clients: [] };
     const charge: Operation = { step: 'charge', checks: [], clients: [] };
     for (const [index, check] of operation.checks.entries()) {
@@ -74,37 +66,37 @@ export class Reservation {
       correction.checks.push(
         isRefund
           ? amendmentOf(check, check.cost - cost, chargedAt)
-          : checkOf(rule, limit, cost - check.cost, rule.periods ? keeper.clock() : 0, anchor),
+          : checkOf(rule, limit, cost - check.cost, rule.periods ? limiter.clock() : 0, anchor),
       );
       correction.clients.push(client);
       if (isRefund || !operation.checks[index + 1]?.lockout) continue;
       charge.checks.push(operation.checks[index + 1]);
       charge.clients.push(client);
     }
-    const refunded = refund.checks.length > 0 && keeper.amend(refund, operation);
-    return charge.checks.length === 0 ? refunded : Promise.all([refunded, keeper.amend(charge)]);
+    const refunded = refund.checks.length > 0 && limiter.amend(refund, operation);
+    return charge.checks.length === 0 ? refunded : Promise.all([refunded, limiter.amend(charge)]);
   }
 
   /** Forgets all the client's usage under the rules that `applies` to, and lifts their lockouts. */
   reset(applies: (rule: Rule) => boolean): Maybe<unknown> {
-    const { keeper, operation } = this;
+    const { limiter, operation } = this;
     const { checks } = operation;
     const isCleared = (index: number): boolean => isQuota(checks[index]) && applies(checks[index].rule);
     const cleared = [...checks.keys()].filter(isCleared);
     const lockouts = cleared.map((index) => index + 1).filter((index) => checks[index]?.lockout);
     for (const index of cleared) this.open[index] = undefined;
     const run = (step: 'reset' | 'unban', indexes: number[]): Maybe<unknown> =>
-      indexes.length > 0 && keeper.amend(partOf({ ...operation, step }, indexes), operation);
+      indexes.length > 0 && limiter.amend(partOf({ ...operation, step }, indexes), operation);
     const lifted = run('unban', lockouts);
     return after(run('reset', [...cleared, ...lockouts]), () => lifted);
   }
 
   /** Whether a charge is gone in a way that the store cannot tell, so that its refund would come off later usage. */
   private isForgotten(index: number): boolean {
-    const { keeper, operation, result } = this;
+    const { limiter, operation, result } = this;
     const check = operation.checks[index];
-    if (keeper.resets.since(this.resetsSeen, check.counter, operation.clients[index])) return true;
+    if (limiter.resets.since(this.resetsSeen, check.counter, operation.clients[index])) return true;
     // After a change of anchor, the next period can have a start from before this charge.
-    return check.anchor !== undefined && keeper.clock() >= check.algorithm.clearAt(result.states[index], check);
+    return check.anchor !== undefined && limiter.clock() >= check.algorithm.clearAt(result.states[index], check);
   }
 }

@@ -1,26 +1,26 @@
 import { show, WeirError } from '../base';
 import { bareCheckOf, namesOf, noSuchRule, type Operation, type Rule, withLockouts } from '../config';
+import type { LimiterCore } from './core';
 import { lastReturnedRules } from './last-seen';
-import type { Parts } from './parts';
 import type { ClientKey } from './types';
 
 // Finds the states that an operator's change is meant for.
 
-export function refuseOnOtherStore({ storage }: Parts, need: string): void {
+export function refuseOnOtherStore({ storage }: LimiterCore, need: string): void {
   if (storage.kind === 'other')
     throw new WeirError('WEIR_INVALID_ARGUMENT', `${need}, and this limiter has \`store\`.`);
 }
 
 /** Every rule that may have counted the client, hidden ones too: under any plan, method or route. */
-export async function rulesThatMayCount(parts: Parts, key: ClientKey | undefined): Promise<Rule[]> {
-  const { policy, clients } = parts;
+export async function rulesThatMayCount(limiter: LimiterCore, key: ClientKey | undefined): Promise<Rule[]> {
+  const { policy, clients } = limiter;
   if (key === undefined || !policy.rulesFunction) return policy.knownRules();
   const own = (await clients.operation(key, 0, {}))?.checks.map((check) => check.rule);
-  return [...(own ?? withLockouts(await lastReturnedRules(parts, key))), ...policy.knownRules()];
+  return [...(own ?? withLockouts(await lastReturnedRules(limiter, key))), ...policy.knownRules()];
 }
 
 /** The rules of that name with their lockouts, or all if there is no name. */
-export function rulesNamed({ policy }: Parts, rules: Rule[], name: string | undefined): Rule[] {
+export function rulesNamed({ policy }: LimiterCore, rules: Rule[], name: string | undefined): Rule[] {
   if (name === undefined) return rules;
   const named = rules.filter((rule) => rule.name === name && (!rule.hidden || rule.hidden === 'lockout'));
   // A `rules` function may yet return a rule of any name.
@@ -30,7 +30,7 @@ export function rulesNamed({ policy }: Parts, rules: Rule[], name: string | unde
 
 /** An operation for each state that the client may have under the rules. */
 export async function amendmentsFor(
-  { clients, clock }: Parts,
+  { clients, clock }: LimiterCore,
   key: ClientKey,
   rules: Rule[],
   step: Operation['step'],

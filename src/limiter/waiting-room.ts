@@ -8,7 +8,7 @@ const MOST_IN_ALL = 100_000;
 /** A slot freed by another process sends no word, so the first in line asks this often. */
 const SLOT_POLL_MS = 100;
 
-export interface Patience {
+export interface WaitOptions {
   maxWaitMs: number;
   /** Makes the signal that ends the wait. It is not called for a request that need not wait. */
   signal?(): AbortSignal | undefined;
@@ -50,12 +50,12 @@ function canNeverFit({ checks }: Operation): boolean {
 const givesStrikes = (check: RuleCheck): boolean => check.banLengthsMs !== undefined;
 
 /** A refusal that the caller will wait out earns no strike. */
-function withPatience(operation: Operation, patienceMs: number): Operation {
+function withMaxWait(operation: Operation, maxWaitMs: number): Operation {
   if (!operation.checks.some(givesStrikes)) return operation;
-  const bounded = Math.min(Math.max(0, patienceMs), Number.MAX_SAFE_INTEGER);
+  const bounded = Math.min(Math.max(0, maxWaitMs), Number.MAX_SAFE_INTEGER);
   return {
     ...operation,
-    checks: operation.checks.map((check) => (givesStrikes(check) ? { ...check, patienceMs: bounded } : check)),
+    checks: operation.checks.map((check) => (givesStrikes(check) ? { ...check, maxWaitMs: bounded } : check)),
   };
 }
 
@@ -83,16 +83,16 @@ export class WaitingRoom {
   constructor(private readonly watchLimits: (onChange: () => void) => () => void) {}
 
   /** The decision that admits the request, or the refusal that stood when it stopped waiting. */
-  wait(operation: Operation, attempt: Attempt, patience: Patience): Maybe<InternalDecision> {
-    const deadline = Date.now() + patience.maxWaitMs;
+  wait(operation: Operation, attempt: Attempt, options: WaitOptions): Maybe<InternalDecision> {
+    const deadline = Date.now() + options.maxWaitMs;
     const line = this.lines.size > 0 ? this.lines.get(lineKey(operation)) : undefined;
-    if (line && !canNeverFit(operation)) return this.join(line, operation, attempt, deadline, patience);
+    if (line && !canNeverFit(operation)) return this.join(line, operation, attempt, deadline, options);
 
-    return after(attempt(withPatience(operation, patience.maxWaitMs)), (decision) => {
+    return after(attempt(withMaxWait(operation, options.maxWaitMs)), (decision) => {
       if (!isWorthWaiting(decision, deadline) || this.count >= MOST_IN_ALL) return decision;
       const key = lineKey(operation);
       const formed = this.lines.get(key);
-      if (formed) return this.join(formed, operation, attempt, deadline, patience);
+      if (formed) return this.join(formed, operation, attempt, deadline, options);
       const opensAt = Date.now() + retryInMs(decision);
       const fresh: Line = {
         waiters: new Set(),
@@ -103,7 +103,7 @@ export class WaitingRoom {
         asking: undefined,
       };
       this.lines.set(key, fresh);
-      const answer = this.join(fresh, operation, attempt, deadline, patience);
+      const answer = this.join(fresh, operation, attempt, deadline, options);
       void this.serve(key, fresh);
       return answer;
     });
@@ -127,9 +127,9 @@ export class WaitingRoom {
     operation: Operation,
     attempt: Attempt,
     deadline: number,
-    patience: Patience,
+    options: WaitOptions,
   ): Maybe<InternalDecision> {
-    const signal = patience.signal?.();
+    const signal = options.signal?.();
     const isFull = line.waiters.size >= MOST_IN_A_LINE || this.count >= MOST_IN_ALL;
     if (isFull || signal?.aborted || (deadline < line.opensAt && line.waiters.size > 0))
       return line.refusal.repeat(Date.now() - line.refusedAt);
@@ -170,7 +170,7 @@ export class WaitingRoom {
   }
 
   private async ask(line: Line, first: Waiter): Promise<void> {
-    const decision = await first.attempt(withPatience(first.operation, first.deadline - Date.now()));
+    const decision = await first.attempt(withMaxWait(first.operation, first.deadline - Date.now()));
     if (!decision.allowed) Object.assign(line, { refusal: decision, refusedAt: Date.now() });
     if (isWorthWaiting(decision, first.deadline) && line.waiters.has(first)) {
       line.opensAt = Date.now() + retryInMs(decision);

@@ -7,7 +7,7 @@ import { admissionTime, chargedIndexes, isRefused, partOf, undoOf } from '../ope
 export type RunPart = (part: Operation) => Promise<Result>;
 
 /** The results of the parts of one operation, put together. */
-class Whole implements Result {
+class MergedResult implements Result {
   now = 0;
   readonly states: Result['states'] = [];
   readonly fallback = undefined;
@@ -36,51 +36,51 @@ export async function runApart(operation: Operation, groups: number[][], run: Ru
   if (isStopped) parts = parts.map((part, group) => (guarded[group] ? part : { ...part, step: 'peek' }));
   const rest = await Promise.allSettled(parts.map((part, group) => !guarded[group] && run(part)));
 
-  const whole = new Whole();
+  const merged = new MergedResult();
   const admitted: number[] = [];
   const failures: unknown[] = [];
   for (const [group, indexes] of groups.entries()) {
     const settled = (guarded[group] ? early : rest)[group] as PromiseSettledResult<Result>;
     if (settled.status === 'rejected') failures.push(settled.reason);
-    else whole.merge(settled.value, indexes);
+    else merged.merge(settled.value, indexes);
     if (settled.status === 'fulfilled' && !isRefused(parts[group], settled.value)) admitted.push(group);
   }
-  const refusing = failures.length > 0 ? undefined : refusingIndex(operation.checks, whole.states);
+  const refusing = failures.length > 0 ? undefined : refusingIndex(operation.checks, merged.states);
 
   if (isConsume && (failures.length > 0 || refusing !== undefined)) {
     const amend = async (part: Operation, indexes: number[]): Promise<void> => {
       // The answer stands without it: an amendment that fails now is delivered later.
       const result = await run(part).catch(() => undefined);
-      if (result) whole.merge(result, indexes);
+      if (result) merged.merge(result, indexes);
     };
     const undoings = admitted.flatMap((group) => {
-      const result = { ...whole, states: groups[group].map((index) => whole.states[index]) };
+      const result = { ...merged, states: groups[group].map((index) => merged.states[index]) };
       const charged = chargedIndexes(parts[group], result).map((position) => groups[group][position]);
-      return charged.length > 0 ? [amend(undoOf(operation, whole, charged), charged)] : [];
+      return charged.length > 0 ? [amend(undoOf(operation, merged, charged), charged)] : [];
     });
     if (failures.length === 0) {
       const striking = operation.checks.findIndex(({ rule }) => rule.hidden === 'strikes');
       if (admitted.some((group) => groups[group].includes(striking)))
-        await strike(operation, whole, striking, refusing as number, amend);
+        await strike(operation, merged, striking, refusing as number, amend);
       await Promise.all(undoings);
     }
   }
   if (failures.length > 0) throw joined(failures);
-  return whole;
+  return merged;
 }
 
 /** Tells the strikes of a refusal that happened in another group. */
 async function strike(
   { checks, clients }: Operation,
-  whole: Whole,
+  merged: MergedResult,
   striking: number,
   refusing: number,
   amend: (part: Operation, indexes: number[]) => Promise<void>,
 ): Promise<void> {
-  if (!earnsStrike(checks[striking], checks[refusing], whole.states[refusing], whole.now)) return;
+  if (!earnsStrike(checks[striking], checks[refusing], merged.states[refusing], merged.now)) return;
   const check = { ...checks[striking], windowMs: checks[refusing].windowMs };
   await amend({ step: 'charge', checks: [check], clients: [clients[striking]] }, [striking]);
-  whole.states[striking].waitMs = Math.max(0, whole.states[striking].bannedUntil - whole.now);
+  merged.states[striking].waitMs = Math.max(0, merged.states[striking].bannedUntil - merged.now);
 }
 
 function joined(failures: unknown[]): unknown {

@@ -6,7 +6,7 @@ import { Breaker, type Health, silence, type Watchdog, type Watcher } from '../f
 import { type RedisClient, type Reply, replyCode } from './clients';
 import { receiptKey, routeKey, TAGS } from './keys';
 import type { KnownRefusals } from './known-refusals';
-import { argumentOf, type Batch, type Call, decodeReply, encodeBatch, runScript } from './script';
+import { argumentOf, type Batch, type BatchEntry, decodeReply, encodeBatch, runScript } from './script';
 
 /** Enough to spread the cost of a call. Fewer wait for the end of the event loop's turn. */
 const LEAST_FULL_BATCH = 32;
@@ -18,7 +18,7 @@ const BATCHES_AT_ONCE = 8;
 const PROBE_PADDING_BYTES = 256 * 1024;
 
 /** An operation, with the caller that waits for its result. */
-export interface Job extends Call {
+export interface Job extends BatchEntry {
   /** By the watchdog's clock. */
   queuedAt: number;
   refusals: KnownRefusals | undefined;

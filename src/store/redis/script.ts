@@ -14,7 +14,7 @@ const HEADER_BYTES = 16;
 const IN_FULL = 255;
 
 /** An operation as Redis needs it. */
-export interface Call {
+export interface BatchEntry {
   operation: Operation;
   /** One for each check. */
   keys: string[];
@@ -23,7 +23,7 @@ export interface Call {
 }
 
 export interface Batch {
-  /** Each once, however many calls use it. */
+  /** Each once, however many entries use it. */
   keys: string[];
   /** The script's argument, but for the fields that change each time that it is sent. */
   text: string;
@@ -31,16 +31,16 @@ export interface Batch {
 
 /** The fields of a check that most lack. They go as JSON, which leaves out what is undefined. */
 function rareFieldsOf(check: Check): string {
-  const { shadow, soft, guard, lockout, boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs } = check;
+  const { shadow, soft, guard, lockout, boundaries, banLengthsMs, admittedAt, reserved, banMs, maxWaitMs } = check;
   const isPlain = !(shadow || soft || guard || lockout || boundaries || banLengthsMs);
-  if (isPlain && (admittedAt ?? reserved ?? banMs ?? patienceMs) === undefined) return '';
+  if (isPlain && (admittedAt ?? reserved ?? banMs ?? maxWaitMs) === undefined) return '';
   const flags = {
     shadow: shadow || undefined,
     soft: soft || undefined,
     guard: guard || undefined,
     lockout: lockout || undefined,
   };
-  return JSON.stringify(Object.assign(flags, { boundaries, banLengthsMs, admittedAt, reserved, banMs, patienceMs }));
+  return JSON.stringify(Object.assign(flags, { boundaries, banLengthsMs, admittedAt, reserved, banMs, maxWaitMs }));
 }
 
 function encodeCheck(check: Check): string {
@@ -66,12 +66,12 @@ function isSameCheck(one: Check, other: Check): boolean {
     one.banMs === other.banMs &&
     one.boundaries === other.boundaries &&
     one.banLengthsMs === other.banLengthsMs &&
-    one.patienceMs === other.patienceMs
+    one.maxWaitMs === other.maxWaitMs
   );
 }
 
-/** Calls in a row that ask the same share one copy of it. */
-function asksTheSame({ operation: one, now }: Call, { operation: other, now: otherNow }: Call): boolean {
+/** Entries in a row that ask the same share one copy of it. */
+function asksTheSame({ operation: one, now }: BatchEntry, { operation: other, now: otherNow }: BatchEntry): boolean {
   if (one.step !== other.step || now !== otherNow) return false;
   if (one.checks === other.checks) return true;
   return (
@@ -80,7 +80,7 @@ function asksTheSame({ operation: one, now }: Call, { operation: other, now: oth
 }
 
 /** `firstKeys` go before the others, and are not used. */
-export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
+export function encodeBatch(entries: BatchEntry[], firstKeys: string[]): Batch {
   // From 1, as Lua counts.
   const indexByKey = new Map<string, number>();
   const indexes: number[] = [];
@@ -90,12 +90,12 @@ export function encodeBatch(calls: Call[], firstKeys: string[]): Batch {
     return known ?? indexByKey.size;
   };
   firstKeys.forEach(indexOf);
-  const groups: { first: Call; count: number }[] = [];
-  for (const call of calls) {
+  const groups: { first: BatchEntry; count: number }[] = [];
+  for (const entry of entries) {
     const group = groups.at(-1);
-    if (group && asksTheSame(group.first, call)) group.count++;
-    else groups.push({ first: call, count: 1 });
-    for (const key of call.keys) indexes.push(indexOf(key));
+    if (group && asksTheSame(group.first, entry)) group.count++;
+    else groups.push({ first: entry, count: 1 });
+    for (const key of entry.keys) indexes.push(indexOf(key));
   }
   const hasLog = groups.some(({ first }) => first.operation.checks.some(({ algorithm }) => algorithm.keepsLog));
   const isInOrder = firstKeys.length === 0 && indexes.length === indexByKey.size;
@@ -133,12 +133,12 @@ function readState(reply: Buffer, offset: number, state: State): number {
   return offset + 12;
 }
 
-/** A result for each call, or undefined if the batch did not run. It throws if the reply is cut short. */
-export function decodeReply(calls: Call[], reply: Buffer): Result[] | undefined {
+/** A result for each entry, or undefined if the batch did not run. It throws if the reply is cut short. */
+export function decodeReply(entries: BatchEntry[], reply: Buffer): Result[] | undefined {
   if (reply.length <= HEADER_BYTES) return undefined;
   const serverNow = reply.readDoubleLE(8);
   let offset = HEADER_BYTES;
-  return calls.map(({ operation, now = serverNow }) => {
+  return entries.map(({ operation, now = serverNow }) => {
     const states = operation.checks.map((check) => {
       const state = emptyState();
       offset = readState(reply, offset, state);

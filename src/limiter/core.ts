@@ -1,7 +1,7 @@
 import type { Maybe } from '../base';
 import type { Cost, KeySetting, Operation, Policy, Settings, Subject } from '../config';
-import type { Storage } from '../store';
-import type { Keeper } from './reservation';
+import type { Clock, Result, Storage } from '../store';
+import type { Resets } from './resets';
 import type { ClientKey, Limiter, Scope } from './types';
 
 /** How a limiter's methods understand the key that they are given. */
@@ -16,14 +16,19 @@ export interface Clients {
   ids(key: ClientKey, setting: KeySetting): Maybe<string[]>;
 }
 
-/** A limiter, as the modules that do its rarer work need it. */
-export interface Parts extends Keeper {
+/** What a limiter shows to the rest of the package, and not to users. */
+export interface LimiterCore {
   readonly name: string;
+  readonly shadow: boolean;
+  readonly clock: Clock;
   readonly settings: Settings;
   readonly policy: Policy;
   readonly storage: Storage;
   readonly clients: Clients;
+  readonly resets: Resets;
+  /** Runs a step other than `consume` and `peek`, and wakes those who wait for the quota of `waitingFor`. */
+  amend(operation: Operation, waitingFor?: Operation): Maybe<Result>;
 }
 
 /** What the dashboard, the metrics and the `weir` command may read of a limiter, and do to it. */
-export type Inspection = Limiter & Parts;
+export type Inspection = Limiter & LimiterCore;
