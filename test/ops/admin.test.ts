@@ -213,8 +213,11 @@ describe('on one Redis', () => {
     const limiter = kit.limiter();
     const { status } = admin(limiter);
     for (let round = 0; round < 8; round++) {
-      const keys = Array.from({ length: 1500 }, (_, i) => (i % 100 === 0 ? 'heavy' : `${round}-${i}`));
-      await Promise.all(keys.map((key) => limiter.consume(key)));
+      // In turn, since a refusal from memory overtakes the others, and the sketch counts exactly only an even stream.
+      for (let turn = 0; turn < 15; turn++) {
+        await limiter.consume('heavy');
+        await Promise.all(Array.from({ length: 99 }, (_, i) => limiter.consume(`${round}-${turn}-${i}`)));
+      }
       await status();
     }
     expect((await status()).heaviest[0]).toEqual({ key: 'heavy', count: 120 });
