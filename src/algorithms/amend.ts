@@ -18,6 +18,10 @@ export function forgetUsage(state: State): void {
 export function amend(amendment: Amendment, state: State, check: Check, now: number): void {
   if (amendment === 'reset') {
     forgetUsage(state);
+    if (check.lastReset === true) {
+      state.at = check.admittedAt ?? now;
+      state.used = 1;
+    }
   } else if (amendment === 'ban') {
     state.bannedUntil = Math.max(state.bannedUntil, (check.admittedAt ?? now) + (check.banMs as number));
   } else if (amendment === 'unban') {

@@ -4,6 +4,7 @@ import type { Algorithm } from './types';
 const fixedWindow: Algorithm = {
   name: 'fixed-window',
   kind: 'window',
+  opensOnCharge: true,
 
   advance: (state, check, now) => {
     if (now >= state.at + check.windowMs) state.used = 0;

@@ -40,11 +40,13 @@ export interface Check {
   guard?: boolean;
   /** It holds the lockout of the check just before it. */
   lockout?: boolean;
+  /** Its state's `at` is when the check just before it was last reset. A refund of an older charge does nothing. */
+  lastReset?: boolean;
   /** The starts of the calendar periods around now. */
   boundaries?: number[];
   /** For strikes: how long the first ban lasts, then the second, and so on. */
   banLengthsMs?: number[];
-  /** For a refund or a late charge: when the request was admitted. For a late ban: when it began. */
+  /** For a refund or a late charge: when the request was admitted. For a late ban or reset: when it was made. */
   admittedAt?: number;
   /** For a refund: what the request was charged in all. */
   reserved?: number;
@@ -65,6 +67,8 @@ export interface Algorithm {
   kind: 'window' | 'log' | 'bucket' | 'concurrency' | 'strikes' | 'once';
   /** Whether it uses `state.entries`. */
   keepsLog?: boolean;
+  /** Whether `at` is the time of the first charge, so that `refund` can tell by itself that a reset came in between. */
+  opensOnCharge?: boolean;
   /** Lets time pass, and returns the whole units that are free now. */
   advance: (state: State, check: Check, now: number) => number;
   /** The earliest time at which `check.cost` fits. Asked only when it does not fit now, and is within the capacity. */

@@ -37,7 +37,7 @@ export interface Rule {
   /** The hidden rule that holds this one's lockout. */
   readonly lockout?: Rule;
   /** Set on a rule that the package adds for its own work. Decisions and headers do not list it. */
-  readonly hidden?: 'strikes' | 'lockout' | 'ban' | 'guard' | 'alert';
+  readonly hidden?: 'strikes' | 'lockout' | 'ban' | 'guard' | 'alert' | 'reset';
   readonly banLengthsMs?: number[];
   /** For the rules of CORS preflights, whose limits are a multiple: what to multiply an override by. */
   readonly overrideFactor?: number;
@@ -153,6 +153,7 @@ export function checkOf(rule: Rule, limit: number, cost: number, now: number, an
     soft: rule.soft,
     guard: rule.hidden === 'guard',
     lockout: rule.hidden === 'lockout',
+    lastReset: rule.hidden === 'reset',
     anchor,
     boundaries,
     banLengthsMs: rule.banLengthsMs,

@@ -11,6 +11,7 @@ import {
 import { type BanRecord, type Result, startsBan } from '../store';
 import { liftOldMarks, noteMark, outlivesDeploys } from './ban-marks';
 import type { LimiterCore } from './core';
+import { noteLockout } from './resets';
 import { amendmentsFor, refuseOnOtherStore, rulesNamed, rulesThatMayCount } from './targets';
 import type { Ban, ClientKey } from './types';
 
@@ -50,17 +51,12 @@ export function withBanChecks({ storage, clock }: LimiterCore, operation: Operat
 }
 
 /** Records the bans and lockouts that a request has just earned, so that they can be listed. */
-export function recordEarnedBans(
-  { storage, resets }: LimiterCore,
-  { checks, clients }: Operation,
-  { states, now }: Result,
-): void {
+export function recordEarnedBans(limiter: LimiterCore, { checks, clients }: Operation, { states, now }: Result): void {
   for (const [i, check] of checks.entries()) {
     if (!startsBan(check, states[i], now)) continue;
-    // A lockout forgets the usage of the rule before it, as a reset does.
-    if (check.lockout) resets.note({ step: 'reset', checks: [checks[i - 1]], clients: [clients[i - 1]] });
+    if (check.lockout) noteLockout(limiter, checks[i - 1], clients[i - 1], now);
     const rule = check.lockout ? check.rule.name : '';
-    storage.control.addBan({
+    limiter.storage.control.addBan({
       counter: check.counter,
       client: clients[i],
       rule,

@@ -39,7 +39,7 @@ import { noteLimits, operationsFor } from './last-seen';
 import { Leases } from './leases';
 import { nextName } from './naming';
 import { clearOverride, setOverride, withOverrides } from './overrides';
-import { Resets } from './resets';
+import { type Resets, resetsOf, withLastResets } from './resets';
 import { refuseOnOtherStore } from './targets';
 import type * as api from './types';
 import { type Attempt, WaitingRoom, type WaitOptions } from './waiting-room';
@@ -59,7 +59,7 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
   readonly storage: Storage;
   readonly clients: Clients;
   readonly events: Events;
-  readonly resets = new Resets();
+  readonly resets: Resets;
   private readonly waitingRoom: WaitingRoom;
   private readonly defaultWait: WaitOptions | undefined;
   /** `ban` marks a client's counts, but cannot find those of routes or of a `rules` function. So each request reads the ban's own state. */
@@ -87,6 +87,7 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
     const { rules, rulesFunction, isComputed } = this.policy;
     const onLateCharge = (operation: Operation, result: Result): void => void this.watchAlerts(operation, result);
     this.storage = openStorage(settings, { name: this.name, rules, clock: userClock, onLateCharge });
+    this.resets = resetsOf(this.storage.control);
     this.waitingRoom = new WaitingRoom((onChange) => this.storage.control.watch(onChange));
     this.defaultWait = maxDelay > 0 ? { maxWaitMs: maxDelay } : undefined;
     const isShared = this.storage.kind === 'redis';
@@ -145,8 +146,10 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
   }
 
   amend(operation: Operation, waitingFor?: Operation): Maybe<Result> {
-    return after(this.storage.store.run(operation), (result) => {
-      if (operation.step === 'reset') this.resets.note(operation);
+    const { store, kind } = this.storage;
+    const isReset = operation.step === 'reset';
+    return after(store.run(isReset && kind === 'redis' ? withLastResets(operation) : operation), (result) => {
+      if (isReset) this.resets.note(operation);
       if (waitingFor) this.waitingRoom.wake(waitingFor);
       return after(this.watchAlerts(operation, result), () => result);
     });

@@ -2,6 +2,7 @@ import { after, type Maybe, show, WeirError } from '../base';
 import { type Cost, checkOf, hasFixedCost, type Operation, type Rule, type RuleCheck } from '../config';
 import { admissionTime, amendmentOf, partOf, type Result } from '../store';
 import type { LimiterCore } from './core';
+import { withLastResets } from './resets';
 
 type CheckTest = (check: RuleCheck) => boolean;
 
@@ -73,7 +74,9 @@ export class Reservation {
       charge.checks.push(operation.checks[index + 1]);
       charge.clients.push(client);
     }
-    const refunded = refund.checks.length > 0 && limiter.amend(refund, operation);
+    // A charge that was made in an outage reaches Redis later than its time says, perhaps after a reset.
+    const isOnRedis = limiter.storage.kind === 'redis' && this.result.fallback === undefined;
+    const refunded = refund.checks.length > 0 && limiter.amend(isOnRedis ? withLastResets(refund) : refund, operation);
     return charge.checks.length === 0 ? refunded : Promise.all([refunded, limiter.amend(charge)]);
   }
 

@@ -1,9 +1,12 @@
-import { boundedMap } from '../base';
-import type { Operation } from '../config';
+import { boundedMap, ignore } from '../base';
+import { bareCheckOf, counterOf, hiddenRule, type Operation, type RuleCheck } from '../config';
+import type { Storage } from '../store';
+
+// A refund of a charge that a reset has already forgiven would come out of newer requests' usage. This file prevents it.
 
 const MOST_REMEMBERED = 20_000;
 
-/** The latest resets made here. A refund of what one has already forgiven would come out of newer requests' usage. */
+/** The latest resets made in this process. */
 export class Resets {
   /** How many there have been. Time would not do, since a reset and a request can share a millisecond. */
   count = 0;
@@ -23,4 +26,47 @@ export class Resets {
   since(seen: number, counter: string, client: string): boolean {
     return seen !== this.count && Math.max(this.ofAll, this.latest.peek(counter + client) ?? 0) > seen;
   }
+}
+
+const resetsByCounts = new WeakMap<object, Resets>();
+
+/** Limiters that share their counts in this process also share their `control`, and so their resets. */
+export function resetsOf(control: object): Resets {
+  const resets = resetsByCounts.get(control) ?? new Resets();
+  resetsByCounts.set(control, resets);
+  return resets;
+}
+
+const needsLastReset = ({ rule, algorithm }: RuleCheck): boolean => !rule.hidden && !algorithm.opensOnCharge;
+
+/** The check for the state that says when a count was last reset. It is kept for as long as a charge can be refunded. */
+function lastResetOf({ rule, windowMs, limit, capacity }: RuleCheck): RuleCheck {
+  const keptMs = Math.ceil(windowMs * Math.max(2, capacity / Math.max(limit, 1)));
+  const counter = counterOf('reset', rule.counter);
+  return bareCheckOf(hiddenRule({ hidden: 'reset', name: rule.name, counter, key: rule.key, windowMs: keptMs }), 0);
+}
+
+/** A reset that leaves its time on Redis for other processes, or a refund that heeds that time. */
+export function withLastResets({ step, checks, clients }: Operation): Operation {
+  const operation: Operation = { step, checks: [], clients: [] };
+  for (const [index, check] of checks.entries()) {
+    for (const each of needsLastReset(check) ? [check, lastResetOf(check)] : [check]) {
+      operation.checks.push(each);
+      operation.clients.push(clients[index]);
+    }
+  }
+  return operation;
+}
+
+/** A lockout that began at `now` has forgotten a count's usage, as a reset does. */
+export function noteLockout(
+  { resets, storage }: { resets: Resets; storage: Storage },
+  check: RuleCheck,
+  client: string,
+  now: number,
+): void {
+  resets.note({ step: 'reset', checks: [check], clients: [client] });
+  if (storage.kind !== 'redis' || !needsLastReset(check)) return;
+  const checks = [{ ...lastResetOf(check), admittedAt: now }];
+  Promise.resolve(storage.store.run({ step: 'reset', checks, clients: [client] })).catch(ignore);
 }

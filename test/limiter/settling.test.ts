@@ -3,6 +3,7 @@ import { ALGORITHMS, onEveryStore } from '../support/stores';
 
 onEveryStore((kit) => {
   describe.each(ALGORITHMS)('%s', (algorithm) => {
+    const burst = algorithm.endsWith('bucket') ? { burst: 1000 } : {};
     const tokens = () => kit.limiter({ limit: 1000, window: 5, algorithm });
 
     test('less than was reserved is given back, once', async () => {
@@ -40,6 +41,32 @@ onEveryStore((kit) => {
       expect(await limiter.peek('ann')).toMatchObject({ remaining: 100 });
     });
 
+    test('nor does one after a reset through another limiter of the same name', async () => {
+      // On Redis these two share nothing else, like two processes.
+      const [one, other] = [0, 1].map(() =>
+        kit.limiter({ name: 'tokens', limit: 1000, window: '1h', algorithm, ...burst }),
+      );
+      const decision = await one.consume('ann', 800);
+      kit.clock.advance(1);
+      await other.reset('ann');
+      const later = await one.consume('ann', 1000);
+      await decision.settle(0);
+      await later.settle(900);
+      expect(await other.peek('ann')).toMatchObject({ remaining: 100 });
+    });
+
+    test('nor does one after a lockout that the other limiter began', async () => {
+      const options = { name: 'tokens', limit: 1000, window: '1h', algorithm, lockout: 1, ...burst };
+      const [one, other] = [kit.limiter(options), kit.limiter(options)];
+      const decision = await one.consume('ann', 800);
+      kit.clock.advance(1);
+      expect(await other.consume('ann', 800)).toMatchObject({ outcome: 'banned' });
+      kit.clock.advance(1000);
+      expect(await other.consume('ann', 1000)).toMatchObject({ allowed: true });
+      await decision.settle(0);
+      expect(await other.peek('ann')).toMatchObject({ remaining: 0 });
+    });
+
     test('a refusal or a peek has nothing to settle', async () => {
       const limiter = tokens();
       await limiter.consume('ann', 800);
@@ -47,6 +74,17 @@ onEveryStore((kit) => {
       await (await limiter.peek('ann')).settle(0);
       expect(await limiter.peek('ann')).toMatchObject({ remaining: 200 });
     });
+  });
+
+  test('a monthly quota that was reset elsewhere gets no refund of what it forgave', async () => {
+    const [one, other] = [0, 1].map(() => kit.limiter({ name: 'tokens', limit: 1000, calendar: 'month' }));
+    const decision = await one.consume('ann', 800);
+    kit.clock.advance(1);
+    await other.reset('ann');
+    await other.consume('ann', 1000);
+    kit.clock.advance(20 * 86_400_000);
+    await decision.settle(0);
+    expect(await other.peek('ann')).toMatchObject({ remaining: 0 });
   });
 
   test('the true cost replaces only what measures cost, even in a limiter further up', async () => {

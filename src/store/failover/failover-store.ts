@@ -154,7 +154,7 @@ export class FailoverStore implements Store {
       if (isCounted) this.recordSpending(operation, result, []);
     } else if (step === 'refund') {
       const rest = checks.map((check, i) => ({ ...check, cost: this.debts.refund(clients[i], check) }));
-      const unmet = [...rest.keys()].filter((i) => rest[i].cost > 0);
+      const unmet = [...rest.keys()].filter((i) => rest[rest[i].lastReset ? i - 1 : i].cost > 0);
       if (unmet.length > 0) this.outbox.post(partOf({ step, checks: rest, clients }, unmet));
     } else if (step === 'ban') {
       this.outbox.post({ step, checks: checks.map((check) => ({ ...check, admittedAt: result.now })), clients });

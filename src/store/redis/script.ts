@@ -31,14 +31,16 @@ export interface Batch {
 
 /** The fields of a check that most lack. They go as JSON, which leaves out what is undefined. */
 function rareFieldsOf(check: Check): string {
-  const { shadow, soft, guard, lockout, boundaries, banLengthsMs, admittedAt, reserved, banMs, maxWaitMs } = check;
-  const isPlain = !(shadow || soft || guard || lockout || boundaries || banLengthsMs);
+  const { shadow, soft, guard, lockout, lastReset } = check;
+  const { boundaries, banLengthsMs, admittedAt, reserved, banMs, maxWaitMs } = check;
+  const isPlain = !(shadow || soft || guard || lockout || lastReset || boundaries || banLengthsMs);
   if (isPlain && (admittedAt ?? reserved ?? banMs ?? maxWaitMs) === undefined) return '';
   const flags = {
     shadow: shadow || undefined,
     soft: soft || undefined,
     guard: guard || undefined,
     lockout: lockout || undefined,
+    lastReset: lastReset || undefined,
   };
   return JSON.stringify(Object.assign(flags, { boundaries, banLengthsMs, admittedAt, reserved, banMs, maxWaitMs }));
 }
@@ -61,6 +63,7 @@ function isSameCheck(one: Check, other: Check): boolean {
     one.soft === other.soft &&
     one.guard === other.guard &&
     one.lockout === other.lockout &&
+    one.lastReset === other.lastReset &&
     one.admittedAt === other.admittedAt &&
     one.reserved === other.reserved &&
     one.banMs === other.banMs &&

@@ -90,6 +90,30 @@ scenario(
   URL_ONLY,
 );
 
+scenario(
+  'a reset in an outage forgets the refunds of the charges before it, and not of those after it',
+  async (rig) => {
+    await rig.startBehindProxy();
+    const options = { limit: 100, calendar: 'month', clock: testClock() };
+    const [limiter, witness] = [rig.limiter(options), rig.witness(options)];
+    const before = await witness.consume('a', 30);
+    await limiter.peek('a');
+    rig.proxy.blackHole();
+    options.clock.advance(1);
+    await limiter.peek('a');
+    await limiter.reset('a');
+    const after = await limiter.consume('a', 50);
+    options.clock.advance(1000);
+    rig.proxy.heal();
+    rig.proxy.resetConnections();
+    expect((await recovered(limiter)).used).toBe(50);
+    await before.settle(0);
+    await after.settle(10);
+    expect((await witness.peek('a')).used).toBe(10);
+  },
+  URL_ONLY,
+);
+
 describe.each(['earned', 'manual'])('a short ban, %s in an outage', (kind) => {
   scenario(
     'leaves a longer one that the process had not heard of',

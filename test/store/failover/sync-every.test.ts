@@ -61,6 +61,18 @@ onEveryStore((kit) => {
     expect(await allowedInTurn(limiter, 'ann', 5)).toBe(2);
   });
 
+  test('a refund of what a reset elsewhere has forgiven gives nothing back', async () => {
+    const options = { name: 'api', limit: 1000, calendar: 'month' };
+    const [limiter, other] = [kit.limiter({ ...options, ...RARELY }), kit.limiter(options)];
+    const decision = await limiter.consume('ann', 800);
+    kit.clock.advance(1);
+    await other.reset('ann');
+    await other.consume('ann', 900);
+    await decision.settle(0);
+    await limiter.close();
+    expect(await other.peek('ann')).toMatchObject({ used: 900 });
+  });
+
   test('slots stay exact', async () => {
     const limiters = [1, 2].map(() =>
       kit.limiter({ name: 'api', rules: [{ limit: 1e6 }, { concurrency: 64 }], ...RARELY }),
