@@ -27,6 +27,8 @@ export class CommandProxy {
   replyBytes = 0;
   /** Added to each round trip. */
   delayMs = 0;
+  /** Each piece of the replies waits for `delayMs` after the one before, as from a server that cannot keep up. */
+  queuesReplies = false;
   rewriteScript = (script: string) => script;
   rewriteReplies = (replies: string) => replies;
   /** Whether to reset the connection in place of passing on the reply to this command. */
@@ -83,7 +85,8 @@ export class CommandProxy {
     far.on('data', (chunk) => {
       if (isDoomed) return near.resetAndDestroy();
       this.replyBytes += chunk.length;
-      const due = this.delayMs > 0 && new Promise((resolve) => setTimeout(resolve, this.delayMs));
+      const delay = () => this.delayMs > 0 && new Promise((resolve) => setTimeout(resolve, this.delayMs));
+      const due = this.queuesReplies ? delivered.then(delay) : delay();
       delivered = Promise.all([delivered, due]).then(() => {
         near.write(this.rewriteReplies(chunk.toString('latin1')), 'latin1');
       });

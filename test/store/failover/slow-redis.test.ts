@@ -46,7 +46,7 @@ scenario(
     const proxy = await CommandProxy.before(rig);
     const limiter = rig.limiter({ rules: [RULE, { ...RULE, window: '2h' }, { ...RULE, window: '3h' }] });
     await limiter.consume('a');
-    proxy.delayMs = 150;
+    Object.assign(proxy, { delayMs: 150, queuesReplies: true });
     const decisions = await Promise.all(Array.from({ length: 12_000 }, (_, key) => limiter.consume(key)));
     expect(decisions.at(-1)).toMatchObject({ allowed: true, degraded: true });
     expect(rig.warnings).not.toEqual([]);
