@@ -20,30 +20,55 @@ class MergedResult implements Result {
   }
 }
 
+const canBan = ({ checks }: Operation): boolean => checks.some(({ banLengthsMs }) => banLengthsMs !== undefined);
+const leastCapacity = ({ checks }: Operation): number =>
+  Math.min(...checks.map(({ rule, capacity, cost }) => (rule.hidden ? Infinity : capacity / Math.max(cost, 1))));
+
+/**
+ * The order in which to charge the parts of a request, as lists of indexes that go side by side. An undo cannot take
+ * back a lockout, a ban or an alert that a charge has set off. So the parts that have those wait for the others, and go
+ * one by one, the smallest limit first: a user's burst then stops at the user's limit, before it reaches the tenant's.
+ */
+function stagesOf(operation: Operation, parts: Operation[]): number[][] {
+  const all = [...parts.keys()];
+  if (operation.step !== 'consume') return [all];
+  const hasStrikes = operation.checks.some(({ rule }) => rule.hidden === 'strikes');
+  // A request that the credential guard refuses must not charge even for a moment: a count marks a credential as seen.
+  const first = all.filter((i) => parts[i].checks.some(({ guard }) => guard));
+  const others = all.filter((i) => !first.includes(i));
+  const last = others.filter((i) => hasStrikes || canBan(parts[i]) || parts[i].checks.some(({ rule }) => rule.alerts));
+  last.sort((one, other) => leastCapacity(parts[one]) - leastCapacity(parts[other]));
+  const stages = [first, others.filter((i) => !last.includes(i)), ...last.map((i) => [i])];
+  return stages.filter((stage) => stage.length > 0);
+}
+
 /**
  * Runs an operation whose states cannot be reached in one atomic step. Each group is charged by itself, and undone if
  * another refuses or fails. For that moment a rival may be refused early, but nobody is ever over-admitted.
  */
 export async function runApart(operation: Operation, groups: number[][], run: RunPart): Promise<Result> {
   const isConsume = operation.step === 'consume';
-  let parts = groups.map((indexes) => partOf(operation, indexes));
-  // A request that the credential guard refuses must not charge even for a moment: a count marks a credential as seen.
-  const guarded = parts.map(({ checks }) => isConsume && checks.some((check) => check.guard));
-  const early = await Promise.allSettled(parts.map((part, group) => guarded[group] && run(part)));
-  const isStopped = early.some(
-    (one, group) => one.status === 'rejected' || (one.value && isRefused(parts[group], one.value)),
-  );
-  if (isStopped) parts = parts.map((part, group) => (guarded[group] ? part : { ...part, step: 'peek' }));
-  const rest = await Promise.allSettled(parts.map((part, group) => !guarded[group] && run(part)));
-
+  const parts = groups.map((indexes) => partOf(operation, indexes));
   const merged = new MergedResult();
   const admitted: number[] = [];
   const failures: unknown[] = [];
-  for (const [group, indexes] of groups.entries()) {
-    const settled = (guarded[group] ? early : rest)[group] as PromiseSettledResult<Result>;
-    if (settled.status === 'rejected') failures.push(settled.reason);
-    else merged.merge(settled.value, indexes);
-    if (settled.status === 'fulfilled' && !isRefused(parts[group], settled.value)) admitted.push(group);
+  let isStopped = false;
+
+  const runGroup = async (group: number, onlyLooks: boolean): Promise<void> => {
+    parts[group] = { ...parts[group], step: onlyLooks ? 'peek' : operation.step };
+    const result = await run(parts[group]);
+    const refuses = isRefused(parts[group], result);
+    // Only a `consume` starts a lockout or gives a strike.
+    if (refuses && onlyLooks && canBan(parts[group])) return runGroup(group, false);
+    merged.merge(result, groups[group]);
+    if (refuses) isStopped = true;
+    else admitted.push(group);
+  };
+  const stages = stagesOf(operation, parts);
+  while (stages.length > 0 && failures.length === 0) {
+    const onlyLooks: boolean = isStopped;
+    const stage = stages.splice(0, onlyLooks ? stages.length : 1).flat();
+    await Promise.all(stage.map((group) => runGroup(group, onlyLooks).catch((failure) => failures.push(failure))));
   }
   const refusing = failures.length > 0 ? undefined : refusingIndex(operation.checks, merged.states);
 
