@@ -16,18 +16,23 @@ export function forgetUsage(state: State): void {
 }
 
 export function amend(amendment: Amendment, state: State, check: Check, now: number): void {
+  const madeAt = check.admittedAt ?? now;
+  // A `reset` or an `unban` that an outage has held up leaves alone a window or a ban that began after it.
+  const isOutdated = check.admittedAt !== undefined && state.at > madeAt;
   if (amendment === 'reset') {
-    forgetUsage(state);
+    if (!isOutdated) forgetUsage(state);
     if (check.lastReset === true) {
-      state.at = check.admittedAt ?? now;
+      state.at = Math.max(state.at, madeAt);
       state.used = 1;
     }
   } else if (amendment === 'ban') {
-    state.bannedUntil = Math.max(state.bannedUntil, (check.admittedAt ?? now) + (check.banMs as number));
+    state.bannedUntil = Math.max(state.bannedUntil, madeAt + (check.banMs as number));
+    // A state that only holds a ban has no real window, so its `at` is free to say when the ban began.
+    if (check.windowMs === 1 && state.used === 0) state.at = Math.max(state.at, madeAt);
   } else if (amendment === 'unban') {
-    state.bannedUntil = 0;
+    if (!isOutdated) state.bannedUntil = 0;
   } else {
-    const time = amendment === 'charge' ? Math.min(check.admittedAt ?? now, now) : now;
+    const time = amendment === 'charge' ? Math.min(madeAt, now) : now;
     check.algorithm.advance(state, check, time);
     if (amendment === 'charge') check.algorithm.charge(state, check, time);
     else check.algorithm.refund(state, check, time, check.admittedAt as number);

@@ -46,7 +46,7 @@ export interface Check {
   boundaries?: number[];
   /** For strikes: how long the first ban lasts, then the second, and so on. */
   banLengthsMs?: number[];
-  /** For a refund or a late charge: when the request was admitted. For a late ban or reset: when it was made. */
+  /** For a refund or a late charge: when the request was admitted. For any other late change: when it was made. */
   admittedAt?: number;
   /** For a refund: what the request was charged in all. */
   reserved?: number;

@@ -85,8 +85,7 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
     this.name = name ?? nextName(this.policy.book.defaultName);
     this.events = new Events(logger);
     const { rules, rulesFunction, isComputed } = this.policy;
-    const onLateCharge = (operation: Operation, result: Result): void => void this.watchAlerts(operation, result);
-    this.storage = openStorage(settings, { name: this.name, rules, clock: userClock, onLateCharge });
+    this.storage = openStorage(settings, { name: this.name, rules, clock: userClock });
     this.resets = resetsOf(this.storage.control);
     this.waitingRoom = new WaitingRoom((onChange) => this.storage.control.watch(onChange));
     this.defaultWait = maxDelay > 0 ? { maxWaitMs: maxDelay } : undefined;
@@ -360,6 +359,7 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
     if (!this.events.hasListeners || !this.events.has('threshold')) return undefined;
     if (!operation.checks.some(({ rule }) => rule.alerts || rule.hidden === 'alert')) return undefined;
     this.alerts ??= new Alerts(this.name, this.storage.store, (threshold) => this.events.emit('threshold', threshold));
+    this.storage.onLateCharge?.((late, answer) => this.watchAlerts(late, answer));
     return this.alerts.watch(operation, result);
   }
 

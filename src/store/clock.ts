@@ -24,11 +24,15 @@ export function checkedClock(clock: () => unknown): Clock {
 /** A shared store's time, as far as this process can tell it. The user's `clock`, if there is one, rules both. */
 export class StoreClock {
   /** How far the store's clock is ahead of ours. */
-  private skewMs = 0;
+  private skewMs: number | undefined = undefined;
 
-  constructor(private readonly userClock: Clock | undefined) {}
+  constructor(
+    private readonly userClock: Clock | undefined,
+    /** The skew to go by until `set` is called. */
+    private readonly firstSkewMs: () => number = () => 0,
+  ) {}
 
-  readonly now: Clock = () => this.userClock?.() ?? Date.now() + this.skewMs;
+  readonly now: Clock = () => this.userClock?.() ?? Date.now() + (this.skewMs ?? this.firstSkewMs());
 
   /** Takes note that the store's clock read `storeTime` when ours read `ownTime`. */
   set(storeTime: number, ownTime = Date.now()): this {

@@ -16,6 +16,9 @@ export interface Result {
   fallback: Fallback | undefined;
 }
 
+/** Hears the result of a charge that reached the shared store some time after its request was answered. */
+export type LateChargeListener = (operation: Operation, result: Result) => unknown;
+
 /** The counts of one limiter. */
 export interface Store {
   run(operation: Operation): Maybe<Result>;
@@ -50,6 +53,8 @@ export interface SharedStore {
   run(operation: Operation): Maybe<Result>;
   /** Whether a split request should read all its counts first, because this store cannot always take a charge back. */
   readonly readsFirst: boolean;
+  /** How far its clock was ahead of ours when we connected, if it says. */
+  readonly skewMs?: number;
   /** False while `run` would reject at once for this client. */
   isUp(client: string): boolean;
   clear(): Promise<void>;

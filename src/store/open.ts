@@ -1,7 +1,7 @@
 import { Shared } from '../base';
-import type { Operation, Rule, Settings } from '../config';
+import type { Rule, Settings } from '../config';
 import { type Clock, systemClock } from './clock';
-import type { Result, SharedStore, Store, StoreContext } from './contract';
+import type { LateChargeListener, SharedStore, Store, StoreContext } from './contract';
 import type { Control } from './control';
 import type { Health } from './failover';
 import { MemoryControl, MemoryStore, Tables } from './memory';
@@ -27,6 +27,8 @@ export interface Storage extends Pick<Partial<SharedAccess>, 'health' | 'ping'> 
   kind: 'memory' | 'redis' | 'other';
   store: Store;
   control: Control;
+  /** Replaces the listener. Limiters of one name share a storage, and an alert must fire in only one of them. */
+  onLateCharge?(listener: LateChargeListener): void;
   close(): Promise<void>;
 }
 
@@ -35,8 +37,6 @@ export interface StorageOwner {
   rules: Rule[];
   /** The user's clock, checked. */
   clock: Clock | undefined;
-  /** Hears the result of a charge that reached the shared store some time after its request was answered. */
-  onLateCharge(operation: Operation, result: Result): void;
 }
 
 /** Limiters with the same name share these, so that one made for each request costs nothing that lasts. */

@@ -9,7 +9,7 @@ import { openRedis } from './redis';
 export { openDirectory } from './redis';
 
 /** Stacks the stores of a limiter that counts on Redis, or on the `store` that it was given. */
-export function onSharedStore(settings: Settings, { name, rules, clock, onLateCharge }: StorageOwner): Storage {
+export function onSharedStore(settings: Settings, { name, rules, clock }: StorageOwner): Storage {
   const { redis, prefix, timeout: timeoutMs, maxKeys, prefetch, syncEvery, onStoreError, logger } = settings;
   const shortcut = prefetch ? 'prefetch' : syncEvery === undefined ? undefined : 'syncEvery';
   // A login's `reset(name)` goes by notes, and may be called in any process.
@@ -17,7 +17,7 @@ export function onSharedStore(settings: Settings, { name, rules, clock, onLateCh
   const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, rules, sharesNotes, shortcut };
   const access = redis ? openRedis(redis, context) : (settings.store as StoreProvider).open(context);
 
-  const options = { onStoreError, maxKeys, clock, timeoutMs, syncEveryMs: syncEvery, logger, onLateCharge };
+  const options = { onStoreError, maxKeys, clock, timeoutMs, syncEveryMs: syncEvery, logger };
   const failover = new FailoverStore(access.store, access.health, options);
   const store = prefetch ? new PrefetchStore(failover, clock) : failover;
   const control = access.control ?? new MemoryControl(undefined, maxKeys);
@@ -25,5 +25,9 @@ export function onSharedStore(settings: Settings, { name, rules, clock, onLateCh
     failover.close();
     access.release();
   };
-  return { kind: redis ? 'redis' : 'other', store, control, health: access.health, ping: access.ping, close };
+  const onLateCharge: Storage['onLateCharge'] = (listener) => {
+    failover.onLateCharge = listener;
+  };
+  const { health, ping } = access;
+  return { kind: redis ? 'redis' : 'other', store, control, health, ping, onLateCharge, close };
 }

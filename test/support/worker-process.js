@@ -9,7 +9,9 @@ const limiters = options.map((each) => createLimiter(each));
 
 const commands = {
   async connect() {
-    await Promise.all(limiters.map((limiter) => limiter.peek('nobody')));
+    await Promise.all(
+      limiters.map((limiter, index) => (options[index].syncEvery ? limiter.ready() : limiter.peek('nobody'))),
+    );
   },
 
   /** Makes `count` requests at once. */

@@ -22,6 +22,9 @@ interface Debt {
 const chargeOf = (check: RuleCheck, cost: number, admittedAt: number): RuleCheck =>
   Object.assign({}, check, { cost, admittedAt });
 
+/** A request reads these states and never charges them. A lockout is not among them: it goes with its rule's payment. */
+export const onlyHoldsBan = ({ rule }: RuleCheck): boolean => rule.hidden === 'ban' || rule.hidden === 'strikes';
+
 /** What the process has admitted by itself, and the shared store has yet to hear of. */
 export class Debts {
   /** A client's one debt is a row, with its check attached. Only several debts are kept as objects. */
@@ -67,6 +70,12 @@ export class Debts {
     this.save(check.counter, client, debts);
   }
 
+  /** Records a state that is only to be read with the next payments, such as a ban that another process may have set. */
+  addRead(client: string, check: RuleCheck, now: number): void {
+    const read = { check: this.shared(check), cost: 0, since: now, windowAt: 0, lapsesAt: now + this.youngMs };
+    this.save(check.counter, client, [read]);
+  }
+
   /** Takes a refund off the debt that it belongs to. Returns the rest, which is of a charge that the store has. */
   refund(client: string, { counter, cost, admittedAt = 0 }: RuleCheck): number {
     const debts = this.load(counter, client);
@@ -87,6 +96,7 @@ export class Debts {
     const debts = this.load(counter, client);
     if (debts.length === 0) return [];
     this.forgive(counter, client);
+    if (onlyHoldsBan(debts[0].check)) return [{ step: 'peek', checks: [debts[0].check], clients: [client] }];
     const now = this.clock();
     return debts
       .filter(({ cost, lapsesAt }) => cost > 0 && lapsesAt > now)

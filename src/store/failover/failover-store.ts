@@ -1,13 +1,20 @@
 import { type Logger, type Maybe, plural, warn } from '../../base';
 import type { Operation, RuleCheck } from '../../config';
 import { type Clock, StoreClock } from '../clock';
-import { type Fallback, NoAnswer, type Result, type SharedStore, type Store } from '../contract';
+import {
+  type Fallback,
+  type LateChargeListener,
+  NoAnswer,
+  type Result,
+  type SharedStore,
+  type Store,
+} from '../contract';
 import { MemoryStore, Tables } from '../memory';
 import { chargedIndexes, isCountedUnder, partOf, startsBan } from '../operations';
-import { Debts } from './debts';
+import { Debts, onlyHoldsBan } from './debts';
 import type { Health } from './health';
 import { forMirror } from './mirror';
-import { Outbox } from './outbox';
+import { dated, Outbox } from './outbox';
 import { Payments } from './payments';
 import { SyncTimer } from './sync-timer';
 
@@ -23,7 +30,6 @@ export interface FailoverOptions {
   syncEveryMs: number | undefined;
   clock: Clock | undefined;
   logger: Logger;
-  onLateCharge(operation: Operation, result: Result): void;
 }
 
 /**
@@ -32,13 +38,14 @@ export interface FailoverOptions {
  * `syncEvery` does the same on purpose, and pays once a period.
  */
 export class FailoverStore implements Store {
+  onLateCharge: LateChargeListener | undefined = undefined;
   /** The mirror's states are in the store's time. */
   private readonly clock: StoreClock;
   private readonly mirror: MemoryStore;
   private readonly debts: Debts;
   private readonly outbox: Outbox;
   private readonly payments: Payments;
-  private readonly syncTimer: SyncTimer | undefined;
+  private syncTimer: SyncTimer | undefined;
   private readonly stopWatching: () => void;
 
   constructor(
@@ -47,7 +54,7 @@ export class FailoverStore implements Store {
     private readonly options: FailoverOptions,
   ) {
     const { maxKeys, syncEveryMs } = options;
-    this.clock = new StoreClock(options.clock);
+    this.clock = new StoreClock(options.clock, () => shared.skewMs ?? 0);
     const { now } = this.clock;
     this.mirror = new MemoryStore(now, new Tables(now, maxKeys));
     this.debts = new Debts(now, maxKeys, syncEveryMs === undefined ? 0 : syncEveryMs + 1000);
@@ -68,15 +75,18 @@ export class FailoverStore implements Store {
   run(operation: Operation): Maybe<Result> {
     const isDown = !this.health.isAllUp && !operation.clients.every((client) => this.shared.isUp(client));
     if (isDown) return this.runLocally(operation, this.options.onStoreError);
-    if (this.syncTimer && this.fitsUnreported(operation)) return this.runLocally(operation, undefined);
+    if (this.syncTimer && this.fitsUnreported(operation)) return this.runUnreported(operation);
 
     if (this.payments.mayBeDue) this.payments.payFor(operation);
     const result = this.shared.run(operation);
     if (!(result instanceof Promise)) return result;
     const note = (answer: Result): Result => this.noteAnswer(operation, answer);
-    return result.then(note, (failure: unknown) =>
-      this.outbox.recover(operation, failure).then(note, (noAnswer: unknown) => this.fallBack(operation, noAnswer)),
-    );
+    return result.then(note, (failure: unknown) => {
+      const now = this.clock.now();
+      return this.outbox
+        .recover(operation, failure, now)
+        .then(note, (noAnswer) => this.fallBack(operation, noAnswer, now));
+    });
   }
 
   async clear(): Promise<void> {
@@ -97,6 +107,7 @@ export class FailoverStore implements Store {
   close(): void {
     this.stopWatching();
     this.syncTimer?.stop();
+    this.syncTimer = undefined;
     const lost = this.debts.size + this.outbox.held.size + this.outbox.dropped;
     if (lost === 0) return;
     warn(
@@ -123,14 +134,18 @@ export class FailoverStore implements Store {
   }
 
   private noteDelivery(operation: Operation, result: Result): void {
-    if (operation.step === 'charge') this.options.onLateCharge(operation, result);
+    if (operation.step === 'charge') this.onLateCharge?.(operation, result);
   }
 
-  private fallBack(operation: Operation, failure: unknown): Result {
+  private fallBack(operation: Operation, failure: unknown, failedAt: number): Result {
     if (!(failure instanceof NoAnswer)) throw failure;
     this.payments.mayBeDue = true;
     const { onStoreError } = this.options;
-    const result = this.runOnMirror(operation, onStoreError);
+    // The outbox holds the change under the same time.
+    const late = dated(operation, failedAt);
+    const result = this.runOnMirror(late, onStoreError);
+    if (late !== operation)
+      for (const [i, state] of result.states.entries()) state.admittedAt = late.checks[i].admittedAt;
     // The outbox delivers any other step later.
     if (operation.step === 'consume' && onStoreError === 'local')
       this.recordSpending(operation, result, failure.presumedRun);
@@ -156,18 +171,24 @@ export class FailoverStore implements Store {
       const rest = checks.map((check, i) => ({ ...check, cost: this.debts.refund(clients[i], check) }));
       const unmet = [...rest.keys()].filter((i) => rest[rest[i].lastReset ? i - 1 : i].cost > 0);
       if (unmet.length > 0) this.outbox.post(partOf({ step, checks: rest, clients }, unmet));
-    } else if (step === 'ban') {
-      this.outbox.post({ step, checks: checks.map((check) => ({ ...check, admittedAt: result.now })), clients });
     } else {
-      this.post(operation);
+      this.post(operation, result.now);
     }
     return result;
   }
 
-  private post(operation: Operation): void {
+  private runUnreported(operation: Operation): Result {
+    const result = this.runLocally(operation, undefined);
+    const { checks, clients } = operation;
+    for (let i = 0; i < checks.length; i++)
+      if (onlyHoldsBan(checks[i])) this.debts.addRead(clients[i], checks[i], result.now);
+    return result;
+  }
+
+  private post(operation: Operation, now: number): void {
     const { step, checks, clients } = operation;
     if (step === 'reset') for (const [i, { counter }] of checks.entries()) this.debts.forgive(counter, clients[i]);
-    this.outbox.post(operation);
+    this.outbox.post(dated(operation, now));
   }
 
   private recordSpending(operation: Operation, result: Result, presumedRun: RuleCheck[]): void {
@@ -179,9 +200,9 @@ export class FailoverStore implements Store {
     this.syncTimer?.start();
     for (let i = 0; i < checks.length; i++) {
       if (!states[i].changed || !startsBan(checks[i], states[i], now)) continue;
-      const ban = { ...checks[i], banMs: states[i].bannedUntil - now, admittedAt: now };
-      this.post({ step: 'ban', checks: [ban], clients: [clients[i]] });
-      if (ban.lockout) this.post(partOf({ ...operation, step: 'reset' }, [i - 1]));
+      const ban = { ...checks[i], banMs: states[i].bannedUntil - now };
+      this.post({ step: 'ban', checks: [ban], clients: [clients[i]] }, now);
+      if (ban.lockout) this.post(partOf({ ...operation, step: 'reset' }, [i - 1]), now);
     }
   }
 

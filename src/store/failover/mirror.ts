@@ -1,26 +1,27 @@
-import { type Algorithm, concurrency } from '../../algorithms';
+import type { Algorithm } from '../../algorithms';
 import type { Operation } from '../../config';
 
 /**
- * The mirror has only a summary of a log, in which most concurrency slots are counted under a later slot's time. So a
- * slot is freed there from the first entry that is not older than it.
+ * The mirror has only a summary of a log, in which most charges are counted under a later one's time. So a refund
+ * there comes out of the first entries that are not older than its charge.
  */
-const mirroredSlots: Algorithm = {
-  ...concurrency,
-  refund: (state, check, now, admittedAt) => {
+function forSummary(log: Algorithm): Algorithm {
+  const refund: Algorithm['refund'] = (state, check, now, admittedAt) => {
     if (admittedAt <= now - check.windowMs) return;
-    const { entries } = state;
-    let index = state.extra;
-    while (index < state.size && (entries[index] < admittedAt || entries[index + 1] === 0)) index += 2;
-    if (index < state.size) concurrency.refund(state, check, now, entries[index]);
-  },
-};
+    const leaves = state.used - check.cost;
+    for (let index = state.extra; index < state.size && state.used > leaves; index += 2) {
+      const time = state.entries[index];
+      if (time >= admittedAt) log.refund(state, { ...check, cost: state.used - leaves }, now, time);
+    }
+  };
+  return { ...log, refund };
+}
 
 /** The operation as the mirror must run it. */
 export function forMirror(operation: Operation): Operation {
   if (operation.step !== 'refund') return operation;
   const checks = operation.checks.map((check) =>
-    check.algorithm.kind === 'concurrency' ? { ...check, algorithm: mirroredSlots } : check,
+    check.algorithm.keepsLog ? { ...check, algorithm: forSummary(check.algorithm) } : check,
   );
   return { ...operation, checks };
 }

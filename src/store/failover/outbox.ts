@@ -1,5 +1,5 @@
 import { groupBy, ignore, type Maybe } from '../../base';
-import type { Operation } from '../../config';
+import type { Operation, RuleCheck } from '../../config';
 import type { Clock } from '../clock';
 import { AskAgain, NoAnswer, type Result, type SharedStore } from '../contract';
 import { chargedIndexes, isRefused, partOf, undoOf } from '../operations';
@@ -12,6 +12,26 @@ interface Held {
   operation: Operation;
   /** It was sent, and may have run. Until that is known it is neither sent again nor dropped. */
   isInDoubt: boolean;
+}
+
+/** Whether a change to this state must say when it was made, in case it reaches the store late. */
+function needsTime(step: Operation['step'], { algorithm, rule }: RuleCheck): boolean {
+  // A slot's release looks for it at the time of its renewal.
+  if (step === 'charge') return algorithm.kind === 'concurrency';
+  // These two leave alone what began after them, where the state's `at` shows that.
+  if (step === 'unban') return rule.hidden !== undefined;
+  if (step === 'reset')
+    return rule.hidden ? algorithm.kind === 'strikes' : Boolean(algorithm.opensOnCharge || rule.periods);
+  return step === 'ban';
+}
+
+/** The change as one that was made at `now`, whenever it is delivered. */
+export function dated(operation: Operation, now: number): Operation {
+  const { step, checks } = operation;
+  if (!checks.some((check) => needsTime(step, check))) return operation;
+  const date = (check: RuleCheck): RuleCheck =>
+    needsTime(step, check) ? { ...check, admittedAt: check.admittedAt ?? now } : check;
+  return { ...operation, checks: checks.map(date) };
 }
 
 /**
@@ -32,9 +52,11 @@ export class Outbox {
     private readonly onDelivered: (operation: Operation, result: Result) => void,
   ) {}
 
-  private ask(operation: Operation): Maybe<Result> {
+  private ask(operation: Operation, now?: number): Maybe<Result> {
     const result = this.shared.run(operation);
-    return result instanceof Promise ? result.catch((failure: unknown) => this.recover(operation, failure)) : result;
+    return result instanceof Promise
+      ? result.catch((failure: unknown) => this.recover(operation, failure, now))
+      : result;
   }
 
   /** Sends a change that nobody waits for: now if the store is up, and otherwise when it is back. */
@@ -66,8 +88,8 @@ export class Outbox {
     this.count = 0;
   }
 
-  private async askApart(operation: Operation, groups: number[][]): Promise<Result> {
-    const run = async (part: Operation): Promise<Result> => this.ask(part);
+  private async askApart(operation: Operation, groups: number[][], now: number): Promise<Result> {
+    const run = async (part: Operation): Promise<Result> => this.ask(part, now);
     if (this.shared.readsFirst && operation.step === 'consume') {
       const look = await runApart({ ...operation, step: 'peek' }, groups, run);
       if (isRefused(operation, look)) return look;
@@ -76,12 +98,12 @@ export class Outbox {
   }
 
   /** For an operation that the store has rejected. It asks again in parts, or rejects with `NoAnswer` and sees to the rest. */
-  async recover(operation: Operation, failure: unknown): Promise<Result> {
-    if (failure instanceof AskAgain) return this.askApart(operation, failure.groups);
+  async recover(operation: Operation, failure: unknown, now = this.clock()): Promise<Result> {
+    if (failure instanceof AskAgain) return this.askApart(operation, failure.groups, now);
     if (failure instanceof NoAnswer && failure.presumedRun.length === 0) {
       const { lateResult } = failure;
       if (operation.step === 'consume') void lateResult?.then((result) => result && this.undo(operation, result));
-      else if (operation.step !== 'peek') this.holdInDoubt(operation, lateResult);
+      else if (operation.step !== 'peek') this.holdInDoubt(operation, lateResult, now);
     }
     throw failure;
   }
@@ -92,28 +114,23 @@ export class Outbox {
     if (charged.length > 0) this.post(undoOf(operation, result, charged));
   }
 
-  private holdInDoubt(operation: Operation, lateResult: NoAnswer['lateResult']): void {
-    const parts = this.hold(this.dated(operation), lateResult !== undefined);
+  private holdInDoubt(operation: Operation, lateResult: NoAnswer['lateResult'], now: number): void {
+    const parts = this.hold(dated(operation, now), lateResult !== undefined);
+    const [{ algorithm, admittedAt }] = operation.checks;
+    const isRenewal = operation.step === 'charge' && algorithm.kind === 'concurrency' && admittedAt === undefined;
     lateResult
       ?.then((result) => {
         for (const part of parts) {
           const [client] = part.operation.clients;
           part.isInDoubt = false;
-          if (result) this.remove(client, [part]);
+          if (result && !isRenewal) this.remove(client, [part]);
           else this.deliver(client);
         }
+        // It ran at the store's time, where the slot's release will not look. The one just delivered takes its place.
+        if (result && isRenewal) this.undo(operation, result);
         if (result) this.onDelivered(operation, result);
       })
       .catch(ignore);
-  }
-
-  /** A slot that is renewed late must keep the time of its renewal, which is where its release will look for it. */
-  private dated(operation: Operation): Operation {
-    if (operation.step !== 'charge') return operation;
-    const checks = operation.checks.map((check) =>
-      check.algorithm.kind === 'concurrency' ? { ...check, admittedAt: check.admittedAt ?? this.clock() } : check,
-    );
-    return { ...operation, checks };
   }
 
   private hold(operation: Operation, isInDoubt: boolean): Held[] {

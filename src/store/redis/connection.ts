@@ -27,6 +27,8 @@ export class Connection implements BatcherHost {
   /** Empty until the server has passed its self-check. One for each hash tag if `keepsTagsApart`, or else the first takes all. */
   private batchers: Batcher[] = [];
   keepsTagsApart = false;
+  /** How far the server's clock was ahead of ours at its self-check. */
+  skewMs = 0;
   private readonly stopWatching: () => void;
   private opening: Promise<void> | undefined;
   /** Trips if the first connection or the self-check fails. After that, each batcher has its own. */
@@ -179,7 +181,8 @@ export class Connection implements BatcherHost {
   }
 
   private async selfCheck(): Promise<void> {
-    const canMix = await checkServer(this.redis, this.prefix);
+    const { canMix, skewMs } = await checkServer(this.redis, this.prefix);
+    this.skewMs = skewMs;
     if (this.batchers.length === 0) this.batchers = [new Batcher(this, 0)];
     if (canMix) this.keepsTagsApart = false;
     else this.keepTagsApart();

@@ -46,6 +46,10 @@ export class RedisStore implements SharedStore {
     });
   }
 
+  get skewMs(): number {
+    return this.connection.skewMs;
+  }
+
   isUp(client: string): boolean {
     return this.connection.isUp(tagOf(client));
   }

@@ -1,5 +1,5 @@
-import { algorithms } from '../../../src/algorithms';
-import { NoAnswer } from '../../../src/store';
+import { algorithms, concurrency } from '../../../src/algorithms';
+import { NoAnswer, undoOf } from '../../../src/store';
 import { FailoverStore, Health } from '../../../src/store/failover';
 import { MemoryStore, Tables } from '../../../src/store/memory';
 import { START } from '../../support/stores';
@@ -33,8 +33,8 @@ function setUp(aheadMs = 0) {
       throw new NoAnswer(new Error('no answer'), Promise.resolve(result));
     },
   };
-  const store = new FailoverStore(shared, health, { onStoreError: 'local', maxKeys: 10, onLateCharge() {} });
-  return { shared, health, store, run: (step) => store.run(operation(step)) };
+  const store = new FailoverStore(shared, health, { onStoreError: 'local', maxKeys: 10 });
+  return { counts, shared, health, store, run: (step) => store.run(operation(step)) };
 }
 
 test.each([-60_000, 60_000])('an outage keeps the time of a store whose clock is %i ms ahead', async (aheadMs) => {
@@ -61,6 +61,26 @@ test.each(['consume', 'charge'])('a %s that goes unanswered is counted once', as
   expect(await run(step)).toMatchObject({ fallback: 'local' });
   await run('peek');
   expect((await run('peek')).states[0].used).toBe(1);
+});
+
+test('a slot whose renewal ran only at the thaw is free once it is released', async () => {
+  const { counts, shared, health, store } = setUp();
+  const slot = { step: 'charge', checks: [{ ...CHECK, algorithm: concurrency }], clients: ['ann'] };
+  let thaw;
+  const lateResult = new Promise((resolve) => {
+    thaw = resolve;
+  });
+  jest.spyOn(shared, 'run').mockImplementationOnce(async () => {
+    health.partDown(new Error('frozen'));
+    throw new NoAnswer(new Error('no answer'), lateResult);
+  });
+  const renewed = await store.run(slot);
+  jest.advanceTimersByTime(500);
+  thaw(counts.run(slot));
+  await lateResult;
+  health.partUp();
+  expect((await store.run({ ...slot, step: 'peek' })).states[0].used).toBe(1);
+  expect((await store.run(undoOf(slot, renewed, [0]))).states[0].used).toBe(0);
 });
 
 test('an error that is no outage goes to its own caller alone', async () => {

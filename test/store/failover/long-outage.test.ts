@@ -1,6 +1,6 @@
 import { runFast } from '../../support/fast-script';
 import { allowedInTurn, recovered, scenario } from '../../support/rig';
-import { ALGORITHMS, testClock } from '../../support/stores';
+import { ALGORITHMS, admitted, testClock } from '../../support/stores';
 import { until } from '../../support/until';
 
 const URL_ONLY = ['a URL'];
@@ -110,6 +110,102 @@ scenario(
     await before.settle(0);
     await after.settle(10);
     expect((await witness.peek('a')).used).toBe(10);
+  },
+  URL_ONLY,
+);
+
+/** A limiter that has lost Redis, another process that has not, and a function that joins them again. */
+async function partition(rig, rule) {
+  await rig.startBehindProxy();
+  const options = { ...rule, clock: testClock() };
+  const [limiter, witness] = [rig.limiter(options), rig.witness(options)];
+  await limiter.peek('a');
+  rig.proxy.blackHole();
+  await limiter.peek('a');
+  const heal = () => {
+    rig.proxy.heal();
+    rig.proxy.resetConnections();
+    return recovered(limiter);
+  };
+  return { limiter, witness, clock: options.clock, heal };
+}
+
+scenario(
+  'a lockout that came and went in an outage leaves the usage of a later window',
+  async (rig) => {
+    const { limiter, witness, clock, heal } = await partition(rig, { limit: 5, window: '1h', lockout: '1s' });
+    await limiter.consume('a', 5);
+    expect(await limiter.consume('a')).toMatchObject({ outcome: 'banned' });
+    clock.advance(1000);
+    await witness.consume('a', 4);
+    expect(await heal()).toMatchObject({ used: 4 });
+  },
+  URL_ONLY,
+);
+
+describe.each([
+  ['a manual ban', (limiter) => limiter.ban('a', '1h')],
+  ['a lockout', (limiter) => admitted(limiter, 'a', 6)],
+])('an unban in an outage', (kind, ban) => {
+  scenario(
+    `leaves ${kind} that began after it`,
+    async (rig) => {
+      const { limiter, witness, clock, heal } = await partition(rig, { limit: 5, lockout: '1h' });
+      await limiter.unban('a');
+      clock.advance(1);
+      await ban(witness);
+      await heal();
+      expect(await witness.peek('a')).toMatchObject({ outcome: 'banned' });
+    },
+    URL_ONLY,
+  );
+
+  scenario(
+    `lifts ${kind} that began before it`,
+    async (rig) => {
+      const { limiter, witness, clock, heal } = await partition(rig, { limit: 5, lockout: '1h' });
+      await ban(witness);
+      clock.advance(1);
+      await limiter.unban('a');
+      await heal();
+      expect(await witness.peek('a')).toMatchObject({ outcome: 'allowed' });
+    },
+    URL_ONLY,
+  );
+});
+
+scenario(
+  "a log's refund makes room in the outage itself",
+  async (rig) => {
+    await rig.startBehindProxy();
+    const clock = testClock();
+    const limiter = rig.limiter({ limit: 1000, algorithm: 'sliding-log', clock });
+    const decision = await limiter.consume('a', 900);
+    clock.advance(1);
+    await limiter.consume('a');
+    rig.proxy.blackHole();
+    await limiter.peek('a');
+    await decision.settle(10);
+    expect(await limiter.consume('a', 500)).toMatchObject({ allowed: true, used: 511, degraded: true });
+  },
+  URL_ONLY,
+);
+
+scenario(
+  'an alert that an outage held up fires in the limiter that listens, among several of one name',
+  async (rig) => {
+    await rig.startBehindProxy();
+    const options = { limit: 10, window: '1h', alerts: [0.8] };
+    const [, limiter] = [rig.limiter(options), rig.limiter(options)];
+    const shares = [];
+    limiter.on('threshold', ({ share }) => shares.push(share));
+    await limiter.peek('a');
+    rig.proxy.blackHole();
+    await limiter.consume('a', 9);
+    rig.proxy.heal();
+    rig.proxy.resetConnections();
+    await until(() => shares.length > 0, 20_000);
+    expect(shares).toEqual([0.8]);
   },
   URL_ONLY,
 );

@@ -157,6 +157,25 @@ describe('on connections of their own', () => {
     await until(async () => (await limiter.consume('ann')).outcome === 'banned');
   });
 
+  test.each([
+    ['under a `rules` function', { rules: () => [{ name: 'hourly', limit: 1e9 }] }, (other) => other.ban('ann', '1h')],
+    ['that was earned', { limit: 1e9, ban: { after: 1, for: '1h' } }, (other) => other.consume('ann', 2e9)],
+  ])('so is one %s, which is no part of any count', async (_name, options, ban) => {
+    const {
+      limiters: [limiter],
+      witness,
+    } = await fleet(1, { name: 'api', ...options, syncEvery: '10ms' });
+    await ban(witness);
+    await until(async () => (await limiter.consume('ann')).outcome === 'banned');
+  });
+
+  test('after close, onStoreError decides', async () => {
+    const limiter = kit.limiter({ ...API, ...RARELY, onStoreError: 'deny' });
+    await limiter.consume('ann');
+    await limiter.close();
+    expect(await limiter.consume('ann')).toMatchObject({ outcome: 'unavailable' });
+  });
+
   test('it never refuses on what it knows: quota that came back elsewhere is found', async () => {
     const {
       limiters: [limiter],
@@ -237,6 +256,21 @@ describe('on connections of their own', () => {
     expect(() => kit.limiter({ syncEvery: '100ms', ...options })).toThrow(words);
   });
 });
+
+scenario(
+  "a new process whose clock is behind reports by Redis' clock, and does not cut a window short",
+  async (rig) => {
+    await rig.start();
+    const options = { name: 'test', limit: 160, window: '1h' };
+    const witness = rig.witness(options);
+    await witness.consume('a', 100);
+    const worker = await rig.worker([{ ...options, syncEvery: '10ms' }], -3_000_000);
+    await worker.call('consume', 0, 'a', 1);
+    await until(async () => (await witness.peek('a')).used === 101);
+    expect((await witness.peek('a')).resetMs).toBeGreaterThan(3_500_000);
+  },
+  ['a URL'],
+);
 
 describe.each(Object.entries(OUTAGES))('through the outage of a %s Redis', (_, outage) => {
   const OPTIONS = { limit: 320, window: '1h', syncEvery: '20ms' };
