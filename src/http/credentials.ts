@@ -8,6 +8,8 @@ type CredentialPart = 'auth' | { header: string };
 const TOKEN_SCHEMES = new Set(['token', 'apikey', 'api-key', 'key', 'jwt', 'dpop', 'bot', 'negotiate', 'ntlm']);
 /** Such as Digest, OAuth and AWS4-HMAC-SHA256, where the first word names nobody. */
 const PARAMETER_LIST = /^[\w-]+\s*=\s*[^\s=,;]/;
+/** As in Rails' `Token token="abc", nonce="1"`, where only the first parameter names the client. */
+const TOKEN_PARAMETER = /^token\s*=\s*("[^"]*"|[^\s,;]+)/;
 const JWT = /^[\w-]+\.[\w-]+\.([\w-]+)$/;
 
 export const isCredentialPart = (part: KeyPart): part is CredentialPart => part === 'auth' || typeof part === 'object';
@@ -41,10 +43,13 @@ function authorizationOf(value: string): string {
   const gap = value.search(/\s/);
   const scheme = gap < 0 ? 'bearer' : value.slice(0, gap).toLowerCase();
   const rest = value.slice(gap + 1).trimStart();
+  const tokenScheme = TOKEN_SCHEMES.has(scheme) ? scheme : 'bearer';
+  const token = TOKEN_PARAMETER.exec(rest)?.[1];
+  if (token) return `${tokenScheme} token=${token}`;
   if (scheme !== 'bearer' && scheme !== 'basic' && PARAMETER_LIST.test(rest)) return `${scheme} ${rest}`;
   const word = /[^\s,;"']+/.exec(rest)?.[0] ?? '';
   if (scheme === 'basic') return `basic ${basicToken(word)}`;
-  return `${TOKEN_SCHEMES.has(scheme) ? scheme : 'bearer'} ${plainToken(word)}`;
+  return `${tokenScheme} ${plainToken(word)}`;
 }
 
 /** Part of the stored format. */

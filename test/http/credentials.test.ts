@@ -48,6 +48,8 @@ describe("key: 'auth'", () => {
     ['quotes', ['Bearer tok', 'Bearer "tok"', "Bearer 'tok'"]],
     ['surplus padding', ['Bearer tok=', 'Bearer tok===', 'Bearer tok====']],
     ["any scheme, for an app that takes split(' ')[1]", ['Bearer tok', 'tok', 'x1 tok', 'x2 tok', 'Bearerr tok 1']],
+    ['parameters after a token', ['Token token="a"', 'Token token="a", n=1', 'Token token = "a"; n=2']],
+    ['parameters after a bare token', ['Token token=a', 'Token token=a, n=1', 'Token token=a\tn=2']],
     ['words after another scheme', ['Token tok', 'token tok 1', 'TOKEN tok 2']],
   ])('%s: one key', async (_name, values) => {
     expect((await keysOf(values)).size).toBe(1);
@@ -69,7 +71,7 @@ describe("key: 'auth'", () => {
     ['API keys sent as Basic with no encoding', ['Basic key-one', 'Basic key-onf', 'Basic ÿ1', 'Basic ÿ2']],
     ['Digest users', ['Digest realm="api", username="ann"', 'Digest realm="api", username="bob"']],
     ['OAuth 1 tokens', ['a', 'b'].map((token) => `OAuth oauth_consumer_key="app", oauth_token="${token}"`)],
-    ['Rails tokens', ['Token token="a"', 'Token token="b"', 'Token token=c']],
+    ['Rails tokens', ['Token token="a"', 'Token token="b"', 'Token token=c', 'Bearer token="a"', 'Bearer token="b"']],
     ['AWS keys', ['A', 'B'].map((id) => `AWS4-HMAC-SHA256 Credential=${id}/20300107/s3, Signature=00`)],
   ])('different %s never share a key', async (_name, values) => {
     expect((await keysOf(values)).size).toBe(values.length);
