@@ -14,6 +14,8 @@ import { requestClientFinder } from './request-clients';
 import { type HttpSettings, key } from './schema';
 
 const NO_NAMES: string[] = [];
+const NO_RULES =
+  'this limiter limits nothing: with `routes` there is no default limit, and no route has one. Add `limit`.';
 
 /** Only `true` skips. Were any truthy value to do, `(req) => req.get('x-internal')` would let anyone through. */
 function readSkip(result: unknown): boolean {
@@ -68,6 +70,7 @@ export class Gate {
       rulesFunction !== undefined ||
       rules.some((rule) => rule.resetOnSuccess);
     this.headers = new RateLimitHeaders(this.limiter, headers || []);
+    if (settings.routes && rules.length === 0 && !rulesFunction) this.warn(NO_RULES);
     if (isLogin) noteSpentPairs(this.limiter);
   }
 

@@ -80,6 +80,14 @@ onEveryStore((kit) => {
     expect(await first).toBe(200);
   });
 
+  test('entries that leave no limit at all get a warning', () => {
+    kit.middleware({ routes: { '/healthz': false }, limit: 5 });
+    kit.middleware({ routes: { '/healthz': false, '/search': [5, '1m'] } });
+    expect(kit.warnings).toEqual([]);
+    kit.middleware({ routes: { '/healthz': false, '/search': { cost: 5 } } });
+    expect(kit.warnings).toEqual([expect.stringContaining('limits nothing')]);
+  });
+
   test('reset, bans and overrides reach the entries', async () => {
     const api = kit.middleware({ routes: { '/a': [1, 60], '/b': [1, 60] } });
     const client = await clientFor(api);
