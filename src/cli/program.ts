@@ -10,9 +10,9 @@ const EXIT_CODES = `
 Exit codes:
   0  done
   1  the work failed, as with a file that cannot be read
-  2  the command line or the configuration is wrong
-  3  no such limiter, rule or override
-  4  Redis could not be reached`;
+  2  the command line or the configuration is wrong, or the change would have no effect
+  3  no such limiter, rule or override, or the key is in the wrong letter case
+  4  Redis could not be reached, or did not confirm the change`;
 
 /** Runs the command line `args`, and resolves to the code to exit with. */
 export function runWeir(args: string[]): Promise<ExitCode> {
