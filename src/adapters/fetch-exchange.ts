@@ -11,6 +11,7 @@ export const decisions = new WeakMap<Request, InternalDecision>();
 export class FetchExchange implements Exchange {
   readonly method: string;
   readonly url: string;
+  readonly originalUrl: string;
   readonly isPeerLocal = false;
   readonly isPeerHidden: boolean;
   response: Response | undefined;
@@ -26,6 +27,7 @@ export class FetchExchange implements Exchange {
   ) {
     this.method = request.method;
     this.url = request.url;
+    this.originalUrl = this.url;
     this.isPeerHidden = !peer;
   }
 
@@ -35,6 +37,10 @@ export class FetchExchange implements Exchange {
 
   header(name: string): string | undefined {
     return this.request.headers.get(name) ?? undefined;
+  }
+
+  responseHeader(name: string): string | undefined {
+    return this.response?.headers.get(name) ?? undefined;
   }
 
   frameworkTrust(): FrameworkTrust {

@@ -25,10 +25,14 @@ export class NodeExchange implements Exchange {
     protected readonly res: ServerResponse,
     readonly method = req.method ?? '',
     readonly url = req.url ?? '/',
-    readonly request: Pick<IncomingMessage, 'headers'> & { rateLimit?: unknown } = req,
+    readonly request: Pick<IncomingMessage, 'headers'> & { rateLimit?: unknown; originalUrl?: string } = req,
     readonly response: unknown = res,
   ) {
     this.peer = req.socket?.remoteAddress;
+  }
+
+  get originalUrl(): string {
+    return this.request.originalUrl ?? this.url;
   }
 
   get isPeerLocal(): boolean {
@@ -43,6 +47,10 @@ export class NodeExchange implements Exchange {
 
   header(name: string): string | undefined {
     return this.request.headers[name]?.toString();
+  }
+
+  responseHeader(name: string): string | undefined {
+    return (this.response as Output).getHeader(name)?.toString();
   }
 
   frameworkTrust(): FrameworkTrust {

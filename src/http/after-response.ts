@@ -30,7 +30,7 @@ function clearedByTopLevel({ checks, clients }: Operation): Rule | undefined {
 }
 
 async function applyStatus(
-  { count, resetOnSuccess }: HttpSettings,
+  { count, resetOnSuccess, isFailure }: HttpSettings,
   exchange: Exchange,
   decision: InternalDecision,
   status: number,
@@ -38,7 +38,7 @@ async function applyStatus(
   const { reservation, details } = decision;
   const isCounted = typeof count === 'function' ? Boolean(await count(exchange.request, exchange.response)) : undefined;
   // A failed login may well be a redirect or a 200, which only the function can tell.
-  const succeeded = status < 400 && !isCounted;
+  const succeeded = !(isFailure?.(exchange, status) ?? status >= 400) && !isCounted;
   const cleared = resetOnSuccess ? clearedByTopLevel(details.operation) : undefined;
   // A later limiter may have refused it, and answered with a redirect.
   if (succeeded && exchange.earlier?.allowed !== false)

@@ -23,6 +23,8 @@ export interface Ending {
 export interface Exchange extends Subject {
   /** What the `count` and `message` functions are given after the request. */
   readonly response: unknown;
+  /** As the client sent it. `url` is only the part below a router's mount point. */
+  readonly originalUrl: string;
   /** The address that the connection came from, as the platform spells it. */
   readonly peer: string | undefined;
   /** Whether a connection with no address came from this host, as one on a Unix socket does. */
@@ -33,6 +35,7 @@ export interface Exchange extends Subject {
   readonly earlier: InternalDecision | undefined;
   /** `name` is in lower case. Repeated headers come joined by commas. */
   header(name: string): string | undefined;
+  responseHeader(name: string): string | undefined;
   frameworkTrust(): FrameworkTrust;
   /** Whether the response has been sent, or its client has gone. */
   isOver(): boolean;

@@ -13,6 +13,7 @@ import {
 } from '../config';
 import { type Decision, type InternalDecision, type InternalLimiter, mixIn } from '../limiter';
 import { foldName } from './fold-name';
+import { loginFailureTest } from './login-failure';
 import type { HttpOptions, Key } from './options';
 import { NO_CLIENT } from './request-clients';
 import { entries, type HttpSettings, key, readHttpOptions } from './schema';
@@ -119,7 +120,12 @@ export function readLoginOptions(options: unknown): HttpSettings {
     ...ruleFrom(perAddress, 'address', 'ip', [50, '15m']),
     ...ruleFrom(perName, NAME_RULE, name, [100, '1d']),
   ];
-  return { ...readHttpOptions({ ...others, count, rules }), isLogin: true };
+  const settings = readHttpOptions({ ...others, count, rules });
+  return {
+    ...settings,
+    isLogin: true,
+    isFailure: settings.count === 'failed' ? loginFailureTest(settings.logger) : undefined,
+  };
 }
 
 /** The id of the name in that of a name and an address, unless the two are so long that they were hashed. */

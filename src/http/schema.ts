@@ -15,6 +15,7 @@ import {
 } from '../config';
 import { addressSet } from './address-set';
 import { MAX_HOPS } from './client-address';
+import type { Exchange } from './exchange';
 
 const MAX_KEY_PARTS = 8;
 
@@ -89,7 +90,11 @@ export const entries = {
   handler: v.optional(is.userFunction),
 };
 
-export type HttpSettings = Parsed<typeof entries> & Settings;
+export type HttpSettings = Parsed<typeof entries> &
+  Settings & {
+    /** For `count: 'failed'`, in place of "a status of 400 or more". */
+    isFailure?(exchange: Exchange, status: number): boolean;
+  };
 
 const schema = optionsObject(entries);
 

@@ -299,6 +299,33 @@ describe('loginLimiter', () => {
     expect(username).toHaveBeenCalledTimes(2);
   });
 
+  describe('a redirect', () => {
+    const formAt = (location) => {
+      const logins = kit.middleware({ username: () => 'ann', limit: 2 }, loginLimiter);
+      const send = lambdaFor(express.Router().use('/auth', logins, (_req, res) => res.redirect(location)));
+      return (path = '/auth/login') => send({ method: 'POST', path, headers: { host: 'app.example' } });
+    };
+
+    test.each(['/auth/login', '/auth/login/?error=1', 'https://app.example/auth/login', '?again'])(
+      'back to the form is a failure: %s',
+      async (location) => {
+        const login = formAt(location);
+        expect(await statuses(3, (i) => login(['/auth/login', '/auth/LOGIN/'][i]))).toEqual([302, 302, 429]);
+      },
+    );
+
+    test.each(['/', '/login', '/auth/login/code', 'https://other.example/auth/login'])(
+      'elsewhere is a success, with a warning if none ever fails: %s',
+      async (location) => {
+        const login = formAt(location);
+        expect(count(await statuses(49, () => login()), 302)).toBe(49);
+        expect(kit.warnings).toEqual([]);
+        await statuses(3, () => login());
+        expect(kit.warnings).toEqual([expect.stringContaining('give a `count` function')]);
+      },
+    );
+  });
+
   test('`count` says what a failure is', async () => {
     const redirect = (req, res) => res.redirect(req.body.password === 'right' ? '/home' : '/login');
     const login = loginWith({ limit: 2, count: (_req, res) => res.get('location') === '/login' }, redirect);

@@ -143,7 +143,7 @@ onEveryStore((kit) => {
       const client = await serve(await loginPage('What counts as a failure'));
       const login = (i) =>
         client
-          .post('/login')
+          .post('/session')
           .type('form')
           .send({ username: 'ann', password: i === 3 ? 'right' : 'no' });
       expect(await statuses(10, login)).toEqual([...Array(9).fill(302), 429]);

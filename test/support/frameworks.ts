@@ -5,22 +5,23 @@ import fastifyCors from '@fastify/cors';
 import { createAdaptorServer } from '@hono/node-server';
 import { getConnInfo } from '@hono/node-server/conninfo';
 import express from 'express';
-import { rateLimiter } from 'express-weir';
-import { rateLimiter as fastifyLimiter } from 'express-weir/fastify';
-import { rateLimiter as fetchLimiter } from 'express-weir/fetch';
+import { loginLimiter, rateLimiter } from 'express-weir';
+import { rateLimiter as fastifyLimiter, loginLimiter as fastifyLogins } from 'express-weir/fastify';
+import { rateLimiter as fetchLimiter, loginLimiter as fetchLogins } from 'express-weir/fetch';
 import express4 from 'express4';
 import Fastify from 'fastify';
 import { Hono } from 'hono';
 import { cors } from 'hono/cors';
 
 // The same app in each framework: CORS, the limiters, one route for every path, and an error handler.
-// The route is `respond(path, decision)`, which gives a status, and a body of text or a stream of it.
+// The route is `respond(path, decision)`, which gives a status, any headers, and a body of text or a stream of it.
 
 const failure = ({ code, message }) => ({ code, message });
 
 function onExpress(makeApp) {
   return {
     rateLimiter,
+    loginLimiter,
     headerOf: (req, name) => req.headers[name],
     statusOf: (res) => res.statusCode,
     answer: (res, text) => res.send(text),
@@ -30,7 +31,8 @@ function onExpress(makeApp) {
         next();
       });
       app.use(limits, (req, res, next) => {
-        respond(req.path, req.rateLimit).then(({ status, body }) => {
+        respond(req.path, req.rateLimit).then(({ status, body, headers = {} }) => {
+          res.set(headers);
           if (typeof body === 'string') res.status(status).end(body);
           else Readable.from(body).pipe(res.status(status));
         }, next);
@@ -42,6 +44,7 @@ function onExpress(makeApp) {
 
 const onFastify = {
   rateLimiter: fastifyLimiter,
+  loginLimiter: fastifyLogins,
   headerOf: (request, name) => request.headers[name],
   statusOf: (reply) => reply.statusCode,
   answer: (reply, text) => reply.send(text),
@@ -54,8 +57,11 @@ const onFastify = {
       method,
       url: '/*',
       handler: async (request, reply) => {
-        const { status, body } = await respond(request.url.split('?')[0], request.rateLimit);
-        return reply.code(status).send(typeof body === 'string' ? body : Readable.from(body));
+        const { status, body, headers = {} } = await respond(request.url.split('?')[0], request.rateLimit);
+        return reply
+          .code(status)
+          .headers(headers)
+          .send(typeof body === 'string' ? body : Readable.from(body));
       },
     });
     await app.setErrorHandler((error, _request, reply) => reply.code(500).send(failure(error))).ready();
@@ -65,6 +71,7 @@ const onFastify = {
 
 const onHono = {
   rateLimiter: fetchLimiter,
+  loginLimiter: fetchLogins,
   headerOf: (request, name) => request.headers.get(name),
   statusOf: (response) => response.status,
   answer: (response, text) => new Response(text, response),
@@ -82,8 +89,8 @@ const onHono = {
       });
     }
     app.all('*', async (c) => {
-      const { status, body } = await respond(c.req.path, c.get('rateLimit'));
-      return c.body(typeof body === 'string' ? body : Readable.toWeb(Readable.from(body)), status);
+      const { status, body, headers } = await respond(c.req.path, c.get('rateLimit'));
+      return c.body(typeof body === 'string' ? body : Readable.toWeb(Readable.from(body)), status, headers);
     });
     return createAdaptorServer({ fetch: app.onError((error, c) => c.json(failure(error), 500)).fetch });
   },

@@ -1,0 +1,33 @@
+import { type Logger, warn } from '../base';
+import type { Exchange } from './exchange';
+
+/** So many logins with no failure among them suggest that failures are redirects too. */
+const REDIRECTS_BEFORE_WARNING = 50;
+const ANY_ORIGIN = 'http://any.invalid';
+
+/** Routers ignore letter case and a final slash, so a guesser could vary those. */
+const pathOf = ({ pathname }: URL): string => pathname.toLowerCase().split('/').filter(Boolean).join('/');
+
+function redirectsBack(exchange: Exchange): boolean {
+  const location = exchange.responseHeader('location');
+  if (location === undefined || !URL.canParse(exchange.originalUrl, ANY_ORIGIN)) return false;
+  const login = new URL(exchange.originalUrl, ANY_ORIGIN);
+  if (!URL.canParse(location, login.href)) return false;
+  const target = new URL(location, login);
+  return [login.host, exchange.header('host')].includes(target.host) && pathOf(target) === pathOf(login);
+}
+
+/** A login has failed if its status is 400 or more, or if it redirects to its own path, as a form does to ask again. */
+export function loginFailureTest(logger: Logger): (exchange: Exchange, status: number) => boolean {
+  let redirects = 0;
+  let hasFailed = false;
+  return (exchange, status) => {
+    const isFailure = status >= 400 || (status >= 300 && redirectsBack(exchange));
+    hasFailed ||= isFailure;
+    if (status >= 300 && !hasFailed && ++redirects === REDIRECTS_BEFORE_WARNING) {
+      const advice = 'If a failed login redirects to another path, give a `count` function, or nothing is limited';
+      warn(logger, `loginLimiter has taken ${redirects} redirects for successes, and has seen no failure. ${advice}.`);
+    }
+    return isFailure;
+  };
+}
