@@ -21,22 +21,7 @@ export function checkedClock(clock: () => unknown): Clock {
   };
 }
 
-/** A shared store's time, as far as this process can tell it. The user's `clock`, if there is one, rules both. */
-export class StoreClock {
-  /** How far the store's clock is ahead of ours. */
-  private skewMs: number | undefined = undefined;
-
-  constructor(
-    private readonly userClock: Clock | undefined,
-    /** The skew to go by until `set` is called. */
-    private readonly firstSkewMs: () => number = () => 0,
-  ) {}
-
-  readonly now: Clock = () => this.userClock?.() ?? Date.now() + (this.skewMs ?? this.firstSkewMs());
-
-  /** Takes note that the store's clock read `storeTime` when ours read `ownTime`. */
-  set(storeTime: number, ownTime = Date.now()): this {
-    this.skewMs = storeTime - ownTime;
-    return this;
-  }
+/** A shared store's time, from how far it is ahead of ours. The user's `clock`, if there is one, rules both. */
+export function storeClock(userClock: Clock | undefined, store: { readonly skewMs: number }): Clock {
+  return userClock ?? (() => Date.now() + store.skewMs);
 }

@@ -53,8 +53,8 @@ export interface SharedStore {
   run(operation: Operation): Maybe<Result>;
   /** Whether a split request should read all its counts first, because this store cannot always take a charge back. */
   readonly readsFirst: boolean;
-  /** How far its clock was ahead of ours when we connected, if it says. */
-  readonly skewMs?: number;
+  /** How far its clock was ahead of ours when it last answered. */
+  readonly skewMs: number;
   /** False while `run` would reject at once for this client. */
   isUp(client: string): boolean;
   clear(): Promise<void>;

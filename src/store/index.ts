@@ -1,4 +1,4 @@
-export { type Clock, checkedClock, StoreClock, systemClock } from './clock';
+export { type Clock, checkedClock, systemClock } from './clock';
 export * from './contract';
 export type * from './control';
 export type { Health } from './failover';

@@ -2,7 +2,7 @@ import { clearInterval, setInterval } from 'node:timers';
 import { runStep, type State } from '../algorithms';
 import { after, type Maybe } from '../base';
 import type { Operation, RuleCheck } from '../config';
-import { type Clock, StoreClock } from './clock';
+import { type Clock, storeClock } from './clock';
 import type { Result, Store } from './contract';
 import { admissionTime, amendmentOf, hasOneClient, isCountedUnder, isRefused } from './operations';
 
@@ -22,7 +22,7 @@ interface Block {
   /** The end of the first window to close. Quota is never carried into the next. */
   closesAt: number;
   /** Set from when the block was asked for, so that it is never behind the store's. */
-  clock: StoreClock;
+  clock: Clock;
 }
 
 interface Account {
@@ -81,7 +81,7 @@ export class PrefetchStore implements Store {
     const { block } = account;
     const { cost } = operation.checks[0];
     if (block && block.left >= cost && sameLimits(block.checks, operation.checks)) {
-      const now = block.clock.now();
+      const now = block.clock();
       if (now < block.closesAt) {
         block.left -= cost;
         runStep('consume', operation.checks, block.states, now);
@@ -119,10 +119,10 @@ export class PrefetchStore implements Store {
     );
     const admittedAt = states.map((state) => admissionTime(state, now));
     for (const [i, state] of states.entries()) state.used -= request.checks[i].cost;
-    const clock = new StoreClock(this.clock).set(now + 1, askedAt);
+    const clock = storeClock(this.clock, { skewMs: now + 1 - askedAt });
     account.block = { checks, states, left: size, admittedAt, closesAt: Math.min(...ends), clock };
     // A block that cannot be used must not be asked for again and again.
-    if (clock.now() >= account.block.closesAt) account.free = 0;
+    if (clock() >= account.block.closesAt) account.free = 0;
     if (fallback) void this.giveBack(account);
   }
 

@@ -1,6 +1,6 @@
 import { type Logger, type Maybe, plural, warn } from '../../base';
 import type { Operation, RuleCheck } from '../../config';
-import { type Clock, StoreClock } from '../clock';
+import { type Clock, storeClock } from '../clock';
 import {
   type Fallback,
   type LateChargeListener,
@@ -40,7 +40,7 @@ export interface FailoverOptions {
 export class FailoverStore implements Store {
   onLateCharge: LateChargeListener | undefined = undefined;
   /** The mirror's states are in the store's time. */
-  private readonly clock: StoreClock;
+  private readonly clock: Clock;
   private readonly mirror: MemoryStore;
   private readonly debts: Debts;
   private readonly outbox: Outbox;
@@ -54,8 +54,8 @@ export class FailoverStore implements Store {
     private readonly options: FailoverOptions,
   ) {
     const { maxKeys, syncEveryMs } = options;
-    this.clock = new StoreClock(options.clock, () => shared.skewMs ?? 0);
-    const { now } = this.clock;
+    const now = storeClock(options.clock, shared);
+    this.clock = now;
     this.mirror = new MemoryStore(now, new Tables(now, maxKeys));
     this.debts = new Debts(now, maxKeys, syncEveryMs === undefined ? 0 : syncEveryMs + 1000);
     this.outbox = new Outbox(shared, now, (operation, result) => this.noteDelivery(operation, result));
@@ -82,7 +82,7 @@ export class FailoverStore implements Store {
     if (!(result instanceof Promise)) return result;
     const note = (answer: Result): Result => this.noteAnswer(operation, answer);
     return result.then(note, (failure: unknown) => {
-      const now = this.clock.now();
+      const now = this.clock();
       return this.outbox
         .recover(operation, failure, now)
         .then(note, (noAnswer) => this.fallBack(operation, noAnswer, now));
@@ -119,7 +119,6 @@ export class FailoverStore implements Store {
   }
 
   private noteAnswer(operation: Operation, result: Result): Result {
-    this.clock.set(result.now);
     if (this.options.onStoreError !== 'local' && !this.syncTimer) return result;
     this.mirror.copy(operation, result);
     if (!this.syncTimer) return result;

@@ -6,7 +6,7 @@ import { Breaker, type Health, silence, type Watchdog, type Watcher } from '../f
 import { type RedisClient, type Reply, replyCode } from './clients';
 import { receiptKey, routeKey, TAGS } from './keys';
 import type { KnownRefusals } from './known-refusals';
-import { argumentOf, type Batch, type BatchEntry, decodeReply, encodeBatch, runScript } from './script';
+import { argumentOf, type Batch, type BatchEntry, decodeReply, encodeBatch, runScript, serverTimeOf } from './script';
 
 /** Enough to spread the cost of a call. Fewer wait for the end of the event loop's turn. */
 const LEAST_FULL_BATCH = 32;
@@ -19,8 +19,8 @@ const PROBE_PADDING_BYTES = 256 * 1024;
 
 /** An operation, with the caller that waits for its result. */
 export interface Job extends BatchEntry {
-  /** By the watchdog's clock. */
-  queuedAt: number;
+  /** By the watchdog's clock. The batcher sets it. */
+  deadline: number;
   refusals: KnownRefusals | undefined;
   resolve(result: Result): void;
   reject(failure: NoAnswer | AskAgain): void;
@@ -52,6 +52,8 @@ export interface BatcherHost {
   readonly prefix: string;
   readonly health: Health;
   readonly watchdog: Watchdog;
+  /** How far the server's clock was ahead of ours when it last answered. */
+  skewMs: number;
   /** The keys that must come first in a call for a tag. */
   firstKeys(tag: number): string[];
   /** The server that holds the tag has failed. */
@@ -68,6 +70,8 @@ const whole = ({ keys }: Job): AskAgain => new AskAgain([[...keys.keys()]]);
 export class Batcher {
   private readonly breaker: Breaker;
   private queue: Job[] = [];
+  /** Of the jobs that have come since the last flush, which is at most one turn of the event loop ago. */
+  private newDeadline: number | undefined = undefined;
   /** Oldest first. */
   private pending: PendingBatch[] = [];
   private pendingJobs = 0;
@@ -101,7 +105,10 @@ export class Batcher {
       job.reject(new NoAnswer(cause));
       return;
     }
-    if (this.queue.push(job) === 1) this.host.watchdog.watch(this.onTick);
+    const { watchdog } = this.host;
+    this.newDeadline ??= watchdog.now() + watchdog.timeoutMs;
+    job.deadline = this.newDeadline;
+    if (this.queue.push(job) === 1) watchdog.watch(this.onTick);
     // Under load this makes two batches of the same size: Node fills one while Redis works on the other.
     const isFull = this.queue.length >= Math.max(LEAST_FULL_BATCH, this.pendingJobs);
     if (isFull && this.pending.length < BATCHES_AT_ONCE) inBackground(this.flush);
@@ -134,6 +141,7 @@ export class Batcher {
 
   /** Sends a few batches and no more, so that replies are read in between. */
   private readonly flush = (): void => {
+    this.newDeadline = undefined;
     let next = 0;
     for (let sent = 0; sent < BATCHES_AT_ONCE && next < this.queue.length; sent++) {
       const jobs: Job[] = [];
@@ -155,7 +163,7 @@ export class Batcher {
 
   private start(jobs: Job[], encoded: Batch, needsReceipt: boolean): void {
     const receipt = needsReceipt ? this.takeReceipt() : undefined;
-    const batch = { jobs, encoded, receipt, isSent: false, deadline: jobs[0].queuedAt + this.host.watchdog.timeoutMs };
+    const batch = { jobs, encoded, receipt, isSent: false, deadline: jobs[0].deadline };
     this.pending.push(batch);
     this.pendingJobs += jobs.length;
     this.send(batch);
@@ -170,7 +178,7 @@ export class Batcher {
   private readonly onTick: Watcher = (now) => {
     if (!this.isBusy) return undefined;
     const { timeoutMs } = this.host.watchdog;
-    const deadline = this.pending[0]?.deadline ?? this.queue[0].queuedAt + timeoutMs;
+    const deadline = this.pending[0]?.deadline ?? this.queue[0].deadline;
     if (now < deadline) return deadline;
     this.host.fail(this.tag, silence(timeoutMs));
     this.trip(silence(timeoutMs));
@@ -218,6 +226,8 @@ export class Batcher {
       // As from a receipt that someone has cut short.
       for (const job of jobs) job.reject(new NoAnswer(error as Error));
     }
+    // After an outage the reply comes from a receipt, and its time is old.
+    if (results && this.isUp) this.host.skewMs = serverTimeOf(reply) - Date.now();
     // An empty reply means that the receipt holds a number that we never gave it.
     this.end(batch, reply.length > 0);
     if (!results) for (const job of jobs) job.reject(whole(job));

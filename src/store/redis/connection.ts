@@ -27,7 +27,6 @@ export class Connection implements BatcherHost {
   /** Empty until the server has passed its self-check. One for each hash tag if `keepsTagsApart`, or else the first takes all. */
   private batchers: Batcher[] = [];
   keepsTagsApart = false;
-  /** How far the server's clock was ahead of ours at its self-check. */
   skewMs = 0;
   private readonly stopWatching: () => void;
   private opening: Promise<void> | undefined;
@@ -66,8 +65,10 @@ export class Connection implements BatcherHost {
   /** `tag` is that of all the job's keys, or undefined if they differ. */
   submit(job: Job, tag: number | undefined): void {
     if (this.batchers.length === 0 || this.opener.cause) {
-      const submit = (): void => this.submit({ ...job, queuedAt: this.watchdog.now() }, tag);
-      this.open().then(submit, (cause: Error) => job.reject(new NoAnswer(cause)));
+      this.open().then(
+        () => this.submit(job, tag),
+        (cause: Error) => job.reject(new NoAnswer(cause)),
+      );
     } else if (!this.keepsTagsApart) this.batchers[0].add(job);
     else if (tag === undefined) job.reject(eachTagAlone(job.operation));
     else this.batchers[tag].add(job);
@@ -149,10 +150,7 @@ export class Connection implements BatcherHost {
   private pingTag(tag: number): Promise<Result> {
     return new Promise((resolve, reject) => {
       const keys = [`${routeKey(this.prefix, tag)}ping`];
-      this.submit(
-        { operation: PING, keys, now: undefined, queuedAt: this.watchdog.now(), refusals: undefined, resolve, reject },
-        tag,
-      );
+      this.submit({ operation: PING, keys, now: undefined, deadline: 0, refusals: undefined, resolve, reject }, tag);
     });
   }
 

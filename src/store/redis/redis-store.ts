@@ -40,10 +40,9 @@ export class RedisStore implements SharedStore {
 
     const { keys, tag } = this.placeOf(operation);
     const now = this.clock?.();
-    return new Promise((resolve, reject) => {
-      const job = { operation, keys, now, queuedAt: connection.watchdog.now(), refusals, resolve, reject };
-      connection.submit(job, tag);
-    });
+    return new Promise((resolve, reject) =>
+      connection.submit({ operation, keys, now, deadline: 0, refusals, resolve, reject }, tag),
+    );
   }
 
   get skewMs(): number {

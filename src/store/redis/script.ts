@@ -136,10 +136,12 @@ function readState(reply: Buffer, offset: number, state: State): number {
   return offset + 12;
 }
 
+export const serverTimeOf = (reply: Buffer): number => reply.readDoubleLE(8);
+
 /** A result for each entry, or undefined if the batch did not run. It throws if the reply is cut short. */
 export function decodeReply(entries: BatchEntry[], reply: Buffer): Result[] | undefined {
   if (reply.length <= HEADER_BYTES) return undefined;
-  const serverNow = reply.readDoubleLE(8);
+  const serverNow = serverTimeOf(reply);
   let offset = HEADER_BYTES;
   return entries.map(({ operation, now = serverNow }) => {
     const states = operation.checks.map((check) => {

@@ -25,6 +25,7 @@ function setUp(aheadMs = 0) {
   const health = new Health('Redis');
   const shared = {
     isSilent: false,
+    skewMs: aheadMs,
     isUp: () => health.isAllUp,
     async run(asked) {
       const result = counts.run(asked);
