@@ -15,7 +15,7 @@ export function forgetUsage(state: State): void {
   state.changed = true;
 }
 
-export function amend(amendment: Amendment, state: State, check: Check, now: number): void {
+function amend(amendment: Amendment, state: State, check: Check, now: number): void {
   const madeAt = check.admittedAt ?? now;
   // A `reset` or an `unban` that an outage has held up leaves alone a window or a ban that began after it.
   const isOutdated = check.admittedAt !== undefined && state.at > madeAt;
@@ -39,4 +39,25 @@ export function amend(amendment: Amendment, state: State, check: Check, now: num
   }
   state.waitMs = 0;
   state.changed = true;
+}
+
+/** Amends the states of one request. A lockout or a last reset acts on the check just before it. */
+export function amendAll(amendment: Amendment, checks: Check[], states: State[], now: number): void {
+  let wasUnused = false;
+  for (let i = 0; i < checks.length; i++) {
+    const check = checks[i];
+    let applies = true;
+    if (check.lastReset === true) {
+      applies = amendment === 'reset' && !wasUnused;
+    } else if (amendment === 'refund' && i + 1 < checks.length && checks[i + 1].lastReset === true) {
+      // A reset in the future is from before the clock stepped back.
+      applies = states[i + 1].at <= (check.admittedAt as number) || states[i + 1].at > now;
+    } else if (amendment === 'charge' && check.lockout === true) {
+      applies = false;
+      // A client starts afresh after a lockout, so a cost that is settled during one is forgotten too.
+      if (i > 0 && states[i].bannedUntil > now) forgetUsage(states[i - 1]);
+    }
+    wasUnused = states[i].used === 0 && states[i].extra === 0;
+    if (applies) amend(amendment, states[i], check, now);
+  }
 }

@@ -1,4 +1,4 @@
-import { type Amendment, amend, forgetUsage } from './amend';
+import { type Amendment, amendAll } from './amend';
 import { admit, peek, refuse, refusingIndex } from './decide';
 import type { Check, State } from './types';
 
@@ -10,16 +10,7 @@ export type Step = 'consume' | 'peek' | Amendment;
 /** What a store does, atomically, to the states of one request: `states[i]` belongs to `checks[i]`. */
 export function runStep(step: Step, checks: Check[], states: State[], now: number): void {
   if (step !== 'consume' && step !== 'peek') {
-    for (let i = 0; i < checks.length; i++) {
-      const check = checks[i];
-      const resetAt = i + 1 < checks.length && checks[i + 1].lastReset === true ? states[i + 1].at : 0;
-      // A time that is still to come is from before the clock stepped back.
-      const wasReset = resetAt > (check.admittedAt ?? now) && resetAt <= now;
-      if (step === 'charge' && check.lockout === true) {
-        // A client starts afresh after a lockout, so a cost that is settled during one is forgotten too.
-        if (i > 0 && states[i].bannedUntil > now) forgetUsage(states[i - 1]);
-      } else if (step !== 'refund' || !(wasReset || check.lastReset === true)) amend(step, states[i], check, now);
-    }
+    amendAll(step, checks, states, now);
     return;
   }
   peek(checks, states, now);

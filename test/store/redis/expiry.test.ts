@@ -60,3 +60,11 @@ test('a receipt from an earlier minute gets a new expiry', async () => {
   await limiter.consume('ann');
   expect(await server.admin.ttl(key)).toBeGreaterThan(86_000);
 });
+
+test('a reset keeps its time for two windows, and only if there was usage to clear', async () => {
+  const limiter = kit.limiter({ limit: 100, window: '1h', algorithm: 'sliding-window' });
+  await limiter.consume('ann');
+  await Promise.all([limiter.reset('ann'), limiter.reset('bob')]);
+  expect(await server.admin.keys('*bob')).toEqual([]);
+  expect(Math.round((await server.admin.pttl(await onlyKey('*ann'))) / HOUR_MS)).toBe(2);
+});
