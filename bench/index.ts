@@ -9,6 +9,7 @@ import { memory, scale } from './memory';
 import { ordinary } from './ordinary';
 import { outage } from './outage';
 import { policy } from './policy';
+import { recovery } from './recovery';
 import { adapterCost, expressCost } from './request-cost';
 import { startup } from './startup';
 
@@ -28,6 +29,7 @@ const SECTIONS: Record<string, (server: RedisServer, peersServer: RedisServer) =
   scale,
   policy,
   outage,
+  recovery,
 };
 
 async function main(asked: string[]): Promise<void> {
