@@ -1,3 +1,4 @@
+import { unescape as decode } from 'node:querystring';
 import { type Logger, warn } from '../base';
 import type { Exchange } from './exchange';
 
@@ -5,16 +6,15 @@ import type { Exchange } from './exchange';
 const REDIRECTS_BEFORE_WARNING = 50;
 const ANY_ORIGIN = 'http://any.invalid';
 
-/** Routers ignore letter case and a final slash, so a guesser could vary those. */
-const pathOf = ({ pathname }: URL): string => pathname.toLowerCase().split('/').filter(Boolean).join('/');
+/** Routers ignore letter case, escapes and a final slash, so a guesser could vary those. */
+const pathOf = ({ pathname }: URL): string => decode(pathname).toLowerCase().split('/').filter(Boolean).join('/');
 
 function redirectsBack(exchange: Exchange): boolean {
   const location = exchange.responseHeader('location');
   if (location === undefined || !URL.canParse(exchange.originalUrl, ANY_ORIGIN)) return false;
   const login = new URL(exchange.originalUrl, ANY_ORIGIN);
-  if (!URL.canParse(location, login.href)) return false;
-  const target = new URL(location, login);
-  return [login.host, exchange.header('host')].includes(target.host) && pathOf(target) === pathOf(login);
+  // The hosts are not compared, since the client writes the request's.
+  return URL.canParse(location, login.href) && pathOf(new URL(location, login)) === pathOf(login);
 }
 
 /** A login has failed if its status is 400 or more, or if it redirects to its own path, as a form does to ask again. */

@@ -306,15 +306,15 @@ describe('loginLimiter', () => {
       return (path = '/auth/login') => send({ method: 'POST', path, headers: { host: 'app.example' } });
     };
 
-    test.each(['/auth/login', '/auth/login/?error=1', 'https://app.example/auth/login', '?again'])(
+    test.each(['/auth/login', '/auth/login/?error=1', 'https://www.app.example/auth/login', '?again'])(
       'back to the form is a failure: %s',
       async (location) => {
         const login = formAt(location);
-        expect(await statuses(3, (i) => login(['/auth/login', '/auth/LOGIN/'][i]))).toEqual([302, 302, 429]);
+        expect(await statuses(3, (i) => login(['/auth/%6cogin', '/auth/LOGIN/'][i]))).toEqual([302, 302, 429]);
       },
     );
 
-    test.each(['/', '/login', '/auth/login/code', 'https://other.example/auth/login'])(
+    test.each(['/', '/login', '/auth/login/code', 'https://other.example/'])(
       'elsewhere is a success, with a warning if none ever fails: %s',
       async (location) => {
         const login = formAt(location);
