@@ -28,7 +28,7 @@ function amend(amendment: Amendment, state: State, check: Check, now: number): v
   } else if (amendment === 'ban') {
     state.bannedUntil = Math.max(state.bannedUntil, madeAt + (check.banMs as number));
     // A state that only holds a ban has no real window, so its `at` is free to say when the ban began.
-    if (check.windowMs === 1 && state.used === 0) state.at = Math.max(state.at, madeAt);
+    if (check.windowMs === 1 && state.used === 0) state.at = Math.max(state.at, Math.min(madeAt, now));
   } else if (amendment === 'unban') {
     if (!isOutdated) state.bannedUntil = 0;
   } else {

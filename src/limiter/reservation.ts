@@ -74,8 +74,8 @@ export class Reservation {
       charge.checks.push(operation.checks[index + 1]);
       charge.clients.push(client);
     }
-    // A charge that was made in an outage reaches Redis later than its time says, perhaps after a reset.
-    const isOnRedis = limiter.storage.kind === 'redis' && this.result.fallback === undefined;
+    // A charge that this process made by itself reaches Redis later than its time says, perhaps after a reset.
+    const isOnRedis = limiter.storage.kind === 'redis' && !this.result.fallback && !this.result.isUnreported;
     const refunded = refund.checks.length > 0 && limiter.amend(isOnRedis ? withLastResets(refund) : refund, operation);
     return charge.checks.length === 0 ? refunded : Promise.all([refunded, limiter.amend(charge)]);
   }

@@ -14,6 +14,8 @@ export interface Result {
   states: State[];
   /** Set when the shared store could not answer. Under `'allow'` and `'deny'` nothing was charged. */
   fallback: Fallback | undefined;
+  /** `syncEvery` answered it from memory, so the shared store has yet to hear of it. */
+  isUnreported?: boolean;
 }
 
 /** Hears the result of a charge that reached the shared store some time after its request was answered. */

@@ -169,7 +169,10 @@ export class FailoverStore implements Store {
     } else if (step === 'refund') {
       const rest = checks.map((check, i) => ({ ...check, cost: this.debts.refund(clients[i], check) }));
       const unmet = [...rest.keys()].filter((i) => rest[rest[i].lastReset ? i - 1 : i].cost > 0);
-      if (unmet.length > 0) this.outbox.post(partOf({ step, checks: rest, clients }, unmet));
+      if (unmet.length === 0) return result;
+      // A refund brings a bucket up to date, and an older debt that came after it would not have drained.
+      if (fallback === undefined) this.payments.payFor(operation);
+      this.outbox.post(partOf({ step, checks: rest, clients }, unmet));
     } else {
       this.post(operation, result.now);
     }
@@ -178,6 +181,7 @@ export class FailoverStore implements Store {
 
   private runUnreported(operation: Operation): Result {
     const result = this.runLocally(operation, undefined);
+    result.isUnreported = true;
     const { checks, clients } = operation;
     for (let i = 0; i < checks.length; i++)
       if (onlyHoldsBan(checks[i])) this.debts.addRead(clients[i], checks[i], result.now);

@@ -102,10 +102,21 @@ export class Outbox {
     if (failure instanceof AskAgain) return this.askApart(operation, failure.groups, now);
     if (failure instanceof NoAnswer && failure.presumedRun.length === 0) {
       const { lateResult } = failure;
+      void lateResult?.then((result) => result && this.keepAfter(operation, result.now));
       if (operation.step === 'consume') void lateResult?.then((result) => result && this.undo(operation, result));
       else if (operation.step !== 'peek') this.holdInDoubt(operation, lateResult, now);
     }
     throw failure;
+  }
+
+  /** The operation ran late, at `ranAt`. A reset or an unban that has been made since must not look older than that. */
+  private keepAfter({ clients }: Operation, ranAt: number): void {
+    const postpone = (check: RuleCheck): RuleCheck =>
+      (check.admittedAt ?? ranAt) < ranAt ? { ...check, admittedAt: ranAt } : check;
+    for (const held of clients.flatMap((client) => this.held.get(client) ?? [])) {
+      const { step, checks } = held.operation;
+      if (step === 'reset' || step === 'unban') held.operation = { ...held.operation, checks: checks.map(postpone) };
+    }
   }
 
   /** The request was answered without the store, so what the store charged for it must not stand. */

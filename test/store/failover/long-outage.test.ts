@@ -174,6 +174,29 @@ describe.each([
   );
 });
 
+describe.each([
+  ['a ban', (limiter) => limiter.ban('a', '1h')],
+  ['a request that starts a lockout', (limiter) => limiter.consume('a')],
+])('%s that a frozen Redis runs at the thaw', (_, ban) => {
+  scenario(
+    'is lifted by a reset that came after it',
+    async (rig) => {
+      await rig.start();
+      const limiter = rig.limiter({ limit: 1, window: '1h', lockout: '1h' });
+      await limiter.consume('a');
+      rig.server.freeze();
+      await ban(limiter);
+      await limiter.reset('a');
+      // The thaw must come at a later millisecond than the reset.
+      const resetAt = Date.now();
+      await until(() => Date.now() > resetAt + 5);
+      rig.server.thaw();
+      expect(await recovered(limiter)).toMatchObject({ outcome: 'allowed' });
+    },
+    URL_ONLY,
+  );
+});
+
 scenario(
   "a log's refund makes room in the outage itself",
   async (rig) => {

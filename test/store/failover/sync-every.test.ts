@@ -73,6 +73,29 @@ onEveryStore((kit) => {
     expect(await other.peek('ann')).toMatchObject({ used: 900 });
   });
 
+  test('but one of a charge that was reported after that reset does', async () => {
+    const options = { name: 'api', limit: 1600, calendar: 'month' };
+    const [limiter, other] = [kit.limiter({ ...options, ...RARELY }), kit.limiter(options)];
+    await other.consume('ann');
+    const decision = await limiter.consume('ann', 90);
+    kit.clock.advance(1);
+    await other.reset('ann');
+    await limiter.peek('ann');
+    await decision.settle(0);
+    await limiter.close();
+    expect(await other.peek('ann')).toMatchObject({ used: 0 });
+  });
+
+  test("a refund does not keep a bucket's unreported charges from draining", async () => {
+    const limiter = kit.limiter({ algorithm: 'token-bucket', limit: 1600, window: '1m', ...RARELY });
+    const decision = await limiter.consume('ann', 200);
+    kit.clock.advance(1);
+    await limiter.consume('ann', 80);
+    kit.clock.advance(60_000);
+    await decision.settle(0);
+    expect(await limiter.consume('ann', 1600)).toMatchObject({ allowed: true });
+  });
+
   test('slots stay exact', async () => {
     const limiters = [1, 2].map(() =>
       kit.limiter({ name: 'api', rules: [{ limit: 1e6 }, { concurrency: 64 }], ...RARELY }),
