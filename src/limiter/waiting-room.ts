@@ -1,3 +1,4 @@
+import { SLOT_RETRY_MS } from '../algorithms';
 import { after, later, type Maybe, onAbort, pause } from '../base';
 import type { Operation, RuleCheck } from '../config';
 import { isEnforced } from '../store';
@@ -39,8 +40,10 @@ interface Line {
   asking: Waiter | undefined;
 }
 
+/** Requests share a line only if the same counts and the same bans apply to them, or a banned one would hold up the rest. */
 function lineKey({ checks, clients }: Operation): string {
-  return JSON.stringify(checks.flatMap((check, i) => (check.rule.hidden ? [] : [check.counter, clients[i]])));
+  const counts = checks.flatMap((check, i) => (check.rule.hidden ? [] : [check.counter, clients[i]]));
+  return JSON.stringify([counts, ...new Set(clients.filter((_, i) => !checks[i].guard))]);
 }
 
 function canNeverFit({ checks }: Operation): boolean {
@@ -52,7 +55,10 @@ const givesStrikes = (check: RuleCheck): boolean => check.banLengthsMs !== undef
 /** A refusal that the caller will wait out earns no strike. */
 function withMaxWait(operation: Operation, maxWaitMs: number): Operation {
   if (!operation.checks.some(givesStrikes)) return operation;
-  const bounded = Math.min(Math.max(0, maxWaitMs), Number.MAX_SAFE_INTEGER);
+  // A refusal for a slot names a wait of a second, but the line asks again much sooner.
+  const pollsAgain =
+    maxWaitMs >= SLOT_POLL_MS && operation.checks.some(({ algorithm }) => algorithm.kind === 'concurrency');
+  const bounded = Math.min(Math.max(pollsAgain ? SLOT_RETRY_MS : 0, maxWaitMs), Number.MAX_SAFE_INTEGER);
   return {
     ...operation,
     checks: operation.checks.map((check) => (givesStrikes(check) ? { ...check, maxWaitMs: bounded } : check)),

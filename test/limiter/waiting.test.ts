@@ -22,6 +22,29 @@ describe('under fake timers', () => {
     return times;
   }
 
+  test('waiting for a slot earns no ban', async () => {
+    const limiter = kit.limiter({ concurrency: 1, ban: { after: 1, for: '1h' } });
+    const job = limiter.wrap(() => new Promise((resolve) => setTimeout(() => resolve('done'), 600)), {
+      key: 'a',
+      maxWait: '1s',
+    });
+    expect(await timesOf([job(), job()], 2000)).toEqual([600, 1200]);
+  });
+
+  test.each([
+    ['no limit', { rules: () => [] }],
+    [
+      'a rule that they share',
+      { key: (user) => user, rules: [{ limit: 9, key: () => 'team' }], ban: { after: 9, for: '1h' } },
+    ],
+  ])('a banned client that waits holds up no other client with %s', async (_name, options) => {
+    const limiter = kit.limiter(options);
+    await limiter.ban('ann', '5s');
+    const waits = [limiter.acquire('ann')];
+    await jest.advanceTimersByTimeAsync(0);
+    expect(await timesOf([...waits, limiter.acquire('bob')], 6000)).toEqual([5000, 0]);
+  });
+
   test('maxDelay waits in order of arrival, and refuses as soon as waiting is no use', async () => {
     const limiter = kit.limiter({ limit: 1, window: 1, maxDelay: 2.5 });
     const requests = [1, 2, 3, 4, 5].map(() => limiter.consume('ann'));
