@@ -142,7 +142,7 @@ export class Gate {
     if (needsStatus || decision.details.lease) {
       // The client has left already, so no event would tell when the route's handler has ended.
       if (exchange.isOver() && !this.limiter.shadow)
-        return decision.withdraw().then(() => ({ ...answer, isAbandoned: true }));
+        return Promise.all([decision.withdraw(), decision.release()]).then(() => ({ ...answer, isAbandoned: true }));
       afterResponse(settings, exchange, decision, needsStatus, this.warn);
     }
     if (decision.delayMs === 0) return answer;

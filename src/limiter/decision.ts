@@ -220,13 +220,13 @@ export class InternalDecision implements Decision {
 
   get release(): Decision['release'] {
     return async () => {
-      await this.#details.lease?.release();
+      await Promise.all(this.chain().map(({ details }) => details.lease?.release()));
     };
   }
 
   /** Gives back all that the request took, since it will not run after all. */
   async withdraw(): Promise<void> {
-    await Promise.all([this.release(), this.reservation?.cancel()]);
+    await Promise.all([this.#details.lease?.release(), this.reservation?.cancel()]);
   }
 
   /** A refusal with this decision's figures and nothing charged, `elapsedMs` later. */

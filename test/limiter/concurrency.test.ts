@@ -36,6 +36,24 @@ onEveryStore((kit) => {
     await until(async () => (await running.free()) === 1);
   });
 
+  test('release() frees the slot of a limiter further up', async () => {
+    const [slots, hold] = [kit.middleware({ concurrency: 1 }), holder()];
+    (await clientFor(slots, kit.middleware({ limit: 100 }), hold)).get('/').end(() => {});
+    await until(() => hold.held[0]);
+    await hold.held[0].req.rateLimit.release();
+    expect(await slots.limiter.peek('127.0.0.1')).toMatchObject({ remaining: 1 });
+  });
+
+  test("so does a client that hangs up in a later limiter's leaky bucket", async () => {
+    const slots = kit.middleware({ concurrency: 1 });
+    const paced = kit.middleware({ algorithm: 'leaky-bucket', limit: 1, burst: 2, window: '1h' });
+    await paced.limiter.consume('127.0.0.1');
+    const request = (await clientFor(slots, paced)).get('/').end(() => {});
+    await until(async () => (await paced.limiter.peek('127.0.0.1')).used === 2);
+    request.abort();
+    await until(async () => (await slots.limiter.peek('127.0.0.1')).remaining === 1);
+  });
+
   test('a slot is kept through a response that outlasts any expiry', async () => {
     const { client, held, free } = await twoInFlight();
     for (const stepMs of [5000, 11_000, 3_600_000]) {
