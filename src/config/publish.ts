@@ -7,7 +7,7 @@ import type { RuleSettings, Settings } from './schema';
 export const SETTINGS_VERSION = 1;
 /** Stands in for a function, whose source may hold a secret. */
 const FUNCTION_MARK = { function: true };
-const MOST_RETURNED_RULES = 100;
+export const MOST_PUBLISHED_RULES = 100;
 
 export function toPublishedJson(value: unknown): string {
   return JSON.stringify(value, (_, part) => (typeof part === 'function' ? FUNCTION_MARK : part));
@@ -38,9 +38,8 @@ function listsOf(lists: Record<string, RuleSettings[] | false> | undefined): obj
 }
 
 /** A named limiter's settings as it keeps them in Redis, from which the `weir` command rebuilds it with no app code. */
-export function publishedSettings(settings: Settings, { rulesFunction }: Policy): string {
+export function publishedSettings(settings: Settings): string {
   const { kind, rules, plans, methods, routes, ban, ipv6Subnet, isLogin } = settings;
-  const returned = rulesFunction?.known().slice(0, MOST_RETURNED_RULES);
   return toPublishedJson({
     version: SETTINGS_VERSION,
     kind,
@@ -54,10 +53,15 @@ export function publishedSettings(settings: Settings, { rulesFunction }: Policy)
       ban: ban && { after: ban.after, for: ban.for.map(shortDuration) },
       ipv6Subnet,
     },
-    returnedRules: returned
-      ?.map(({ scope, returned }) => ({ scope, options: ruleOptions(returned as RuleSettings) }))
-      .sort((one, other) => String(one.options.name).localeCompare(String(other.options.name))),
     // Version 1 of the format requires this list.
     computedLimits: [],
+  });
+}
+
+/** Each kind of rule that the `rules` function has returned. With no client's limit, it is the same text in every process. */
+export function publishedRules({ rulesFunction }: Policy): string[] {
+  return (rulesFunction?.known() ?? []).slice(0, MOST_PUBLISHED_RULES).map(({ scope, returned, algorithm }) => {
+    const amount = { [algorithm.kind === 'concurrency' ? 'concurrency' : 'limit']: unknownFunction };
+    return toPublishedJson({ scope, options: ruleOptions({ ...returned, ...amount } as RuleSettings) });
   });
 }

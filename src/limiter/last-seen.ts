@@ -55,20 +55,25 @@ function notesOf(
 
 /** Notes, for each client of a request, its plan and what the functions gave for the rules that count it. */
 export function noteLimits(
-  { storage }: LimiterCore,
+  { storage, policy }: LimiterCore,
   { checks, clients }: Operation,
   plan: string | undefined,
   functionScope: string | undefined,
 ): void {
   for (const [first, client] of clients.entries()) {
     if (clients.indexOf(client) < first) continue;
-    const own = checks.filter((check, i) => clients[i] === client && isComputed(check.rule));
-    let digest = mixIn(mixIn(0, plan), functionScope);
+    const all = checks.filter((_, i) => clients[i] === client);
+    const own = all.filter(({ rule }) => isComputed(rule));
+    // User 7 and organisation 7 share their notes, so each is told only of what chooses its own rules.
+    const isMain = all.some(({ rule }) => rule.key === policy.book.inherited.key);
+    const ownPlan = isMain || all.some(({ rule }) => rule.scope === 'plan') ? plan : undefined;
+    const ownScope = isMain || own.some(({ rule }) => rule.returned) ? functionScope : undefined;
+    let digest = mixIn(mixIn(0, ownPlan), ownScope);
     let keptMs = LEAST_KEPT_MS;
     for (const check of checks) keptMs = Math.max(keptMs, 2 * check.windowMs);
     for (const { counter, limit, capacity, anchor, soft } of own)
       digest = mixIn(mixIn(mixIn(mixIn(digest, counter), limit), capacity + Number(soft)), anchor);
-    storage.control.note(client, digest, keptMs, () => notesOf(own, plan, functionScope));
+    storage.control.note(client, digest, keptMs, () => notesOf(own, ownPlan, ownScope));
   }
 }
 
@@ -89,6 +94,19 @@ function returnedIn({ policy }: LimiterCore, notes: Record<string, string>, scop
 export function returnedRulesIn(limiter: LimiterCore, notes: Record<string, string>): Rule[] | undefined {
   const scopes = Object.keys(notes).flatMap((field) => /^rules:(.*)/.exec(field)?.[1] ?? []);
   return scopes.length > 0 ? scopes.flatMap((scope) => returnedIn(limiter, notes, scope) ?? []) : undefined;
+}
+
+/** Learns of the rules that the `rules` function has returned in other processes. */
+export async function loadReturnedRules({ policy: { rulesFunction }, storage }: LimiterCore): Promise<void> {
+  if (!rulesFunction) return;
+  for (const [index, text] of (await storage.control.publishedRules()).entries()) {
+    try {
+      const { scope, options } = fromPublishedJson(text) as { scope: string; options: Record<string, unknown> };
+      rulesFunction.read(options, scope, index);
+    } catch {
+      // It is no rule for this limiter, as when a middleware of the same name keys by a header.
+    }
+  }
 }
 
 /** The rules that the `rules` function last returned for a client, in whichever process. */

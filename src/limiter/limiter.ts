@@ -9,8 +9,10 @@ import {
   type Duration,
   is,
   type KeySchema,
+  MOST_PUBLISHED_RULES,
   type Operation,
   Policy,
+  publishedRules,
   publishedSettings,
   type RuleCheck,
   type RuleSet,
@@ -44,8 +46,6 @@ import { refuseOnOtherStore } from './targets';
 import type * as api from './types';
 import { type Attempt, WaitingRoom, type WaitOptions } from './waiting-room';
 
-/** A `rules` function that has returned more kinds of rule than this is not published again. */
-const MOST_PUBLISHED_KINDS = 100;
 const NO_SCOPE: api.Scope = {};
 
 const isSlot = ({ algorithm }: RuleCheck): boolean => algorithm.kind === 'concurrency';
@@ -365,7 +365,7 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
 
   private noteLimits(operation: Operation, { plan }: RuleSet, { method }: Subject): Operation {
     const { rulesFunction } = this.policy;
-    if (rulesFunction && rulesFunction.kindsRead <= MOST_PUBLISHED_KINDS) this.publish();
+    if (rulesFunction && rulesFunction.kindsRead <= MOST_PUBLISHED_RULES) this.publish();
     const functionScope = rulesFunction && (this.policy.methodRules(method) || undefined)?.functionScope;
     if (this.notesLimits) noteLimits(this, operation, plan, functionScope);
     return operation;
@@ -376,6 +376,6 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
     const kinds = this.policy.rulesFunction?.kindsRead ?? 0;
     if (kinds === this.publishedKinds || name === undefined || !redis || isCopy) return;
     this.publishedKinds = kinds;
-    this.storage.control.publish(publishedSettings(this.settings, this.policy));
+    this.storage.control.publish(publishedSettings(this.settings), publishedRules(this.policy));
   }
 }

@@ -1,7 +1,7 @@
 import { show, WeirError } from '../base';
 import { bareCheckOf, namesOf, noSuchRule, type Operation, type Rule, withLockouts } from '../config';
 import type { LimiterCore } from './core';
-import { lastReturnedRules } from './last-seen';
+import { lastReturnedRules, loadReturnedRules } from './last-seen';
 import type { ClientKey } from './types';
 
 // Finds the states that an operator's change is meant for.
@@ -14,6 +14,7 @@ export function refuseOnOtherStore({ storage }: LimiterCore, need: string): void
 /** Every rule that may have counted the client, hidden ones too: under any plan, method or route. */
 export async function rulesThatMayCount(limiter: LimiterCore, key: ClientKey | undefined): Promise<Rule[]> {
   const { policy, clients } = limiter;
+  if (policy.rulesFunction) await loadReturnedRules(limiter);
   if (key === undefined || !policy.rulesFunction) return policy.knownRules();
   const own = (await clients.operation(key, 0, {}))?.checks.map((check) => check.rule);
   return [...(own ?? withLockouts(await lastReturnedRules(limiter, key))), ...policy.knownRules()];

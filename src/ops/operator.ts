@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { show, WeirError } from '../base';
 import { printableId } from '../config';
-import type { ClientKey, Inspection, Scope } from '../limiter';
+import { type ClientKey, type Inspection, loadReturnedRules, type Scope } from '../limiter';
 import { asStored, clientReport } from './client-report';
 import { type ChangeOptions, didYouMean, previewOf } from './preview';
 import { recorderOf } from './recorder';
@@ -33,7 +33,8 @@ export class Operator {
     private readonly who: Pick<Change, 'by' | 'via'>,
   ) {}
 
-  inspect(key: ClientKey, scope: Scope = {}): Promise<ClientReport> {
+  async inspect(key: ClientKey, scope: Scope = {}): Promise<ClientReport> {
+    await loadReturnedRules(this.limiter);
     return clientReport(this.limiter, this.keyMeant(key), typeof key === 'string' ? key.trim() : '', scope);
   }
 

@@ -59,8 +59,10 @@ export interface Control {
   note(client: string, digest: number, keptMs: number, write: () => Record<string, string>): void;
   notesOn(client: string): Maybe<Record<string, string>>;
 
-  /** Keeps a named limiter's settings where the `weir` command finds them. */
-  publish(settings: string): void;
+  /** Keeps a named limiter's settings where the `weir` command finds them, and adds `rules` to those of other processes. */
+  publish(settings: string, rules: string[]): void;
+  /** None if the store does not answer. */
+  publishedRules(): Promise<string[]>;
   /** Every state of the limiter, a page at a time. */
   states(): AsyncIterable<StateName[]>;
   /** Writes what is waiting to be written. It never rejects. */

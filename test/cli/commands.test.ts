@@ -26,6 +26,32 @@ function commandsOn(kit, url, runner = weirInProcess) {
 function everyCommand(kit, url) {
   const { weir, json } = commandsOn(kit, url);
 
+  test('a process that has had no request neither hides the rules of a function, nor misses them', async () => {
+    const rules = ({ method }) => [{ name: method, limit: 5, window: '1h', key: { header: 'x-api-key' } }];
+    const [busy, fresh] = [0, 1].map(() => kit.middleware({ name: 'api', rules, clock: () => Date.now() }));
+    const http = request(express().use(busy, (_req, res) => res.end()));
+    for (const method of ['post', 'get']) await http[method]('/').set('x-api-key', 'secret').expect(200);
+    await busy.limiter.close();
+    await fresh.limiter.ban('secret', '1h');
+    expect(await fresh.limiter.bans()).toMatchObject([{ key: expect.stringMatching(/^#/) }]);
+    await fresh.limiter.close();
+    expect((await weir('usage', 'api', '--rule', 'POST')).stdout).toMatch(/^#.*,POST,1,/m);
+  });
+
+  test('user 7 keeps its plan, whoever calls from organisation 7', async () => {
+    const api = kit.middleware({
+      name: 'api',
+      key: ({ query }) => query.user,
+      plan: ({ query }) => query.plan,
+      plans: { free: [2, '1h'], pro: [50, '1h'] },
+      rules: [{ name: 'org', limit: 1000, key: ({ query }) => query.org }],
+    });
+    const http = request(express().use(api, (_req, res) => res.end()));
+    for (const query of ['user=7&plan=free&org=1', 'user=99&plan=pro&org=7']) await http.get(`/?${query}`).expect(200);
+    await api.limiter.close();
+    expect(await json('inspect', 'api', '7')).toMatchObject({ plan: 'free', limit: 2 });
+  });
+
   test("the commands know a function's rules, each client's own limit, and routes", async () => {
     const api = kit.middleware({
       name: 'api',

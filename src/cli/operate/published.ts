@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { ignore, show, WeirError } from '../../base';
 import { fromPublishedJson, SETTINGS_VERSION } from '../../config';
 import { Gate, readHttpOptions } from '../../http';
-import { type Inspection, keyLimiter } from '../../limiter';
+import { type Inspection, keyLimiter, loadReturnedRules } from '../../limiter';
 import { NotFound, nameMeant } from '../../ops';
 import { type Directory, loadRedis } from '../../store';
 
@@ -17,7 +17,6 @@ const document = v.object({
   kind: v.picklist(['middleware', 'limiter']),
   isLogin: v.optional(v.boolean()),
   options: v.looseObject({ name: v.string(), plans: v.optional(anyOptions) }),
-  returnedRules: v.optional(v.array(v.object({ scope: v.string(), options: anyOptions })), []),
 });
 
 function readDocument(text: string, name: string): v.InferOutput<typeof document> {
@@ -68,7 +67,7 @@ export class Published {
   private async open(name: string): Promise<Inspection | undefined> {
     const text = await this.directory.find(name);
     if (text === undefined) return undefined;
-    const { kind, isLogin, options, returnedRules } = readDocument(text, name);
+    const { kind, isLogin, options } = readDocument(text, name);
     const connection = { redis: this.redis, prefix: this.prefix, timeout: `${TIMEOUT_MS}ms`, logger: { warn: ignore } };
     const rebuilt = { ...options, ...connection, plan: options.plans && ignore, maxKeys: MOST_CACHED };
     const limiter =
@@ -76,9 +75,8 @@ export class Published {
         ? keyLimiter(rebuilt, { isCopy: true })
         : new Gate({ ...readHttpOptions(rebuilt), isLogin, isCopy: true }, () => undefined).limiter;
     this.opened.push(limiter);
-    for (const [index, rule] of returnedRules.entries())
-      limiter.policy.rulesFunction?.read(rule.options, rule.scope, index);
     await limiter.storage.control.load();
+    await loadReturnedRules(limiter);
     return limiter;
   }
 

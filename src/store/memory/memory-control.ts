@@ -63,6 +63,10 @@ export class MemoryControl implements Control {
 
   publish(): void {}
 
+  async publishedRules(): Promise<string[]> {
+    return [];
+  }
+
   async *states(): AsyncIterable<StateName[]> {
     for (const table of this.tables?.all() ?? []) yield* table.names();
   }

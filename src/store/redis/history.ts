@@ -19,6 +19,13 @@ export function pairsOf(reply: Reply): [string, number][] {
   return inChunks(reply as Reply[], 2).map(([name, number]) => [String(name), Number(String(number))]);
 }
 
+/** Replaces the members' scores in a sorted set, and keeps only the `most` highest. */
+export function setScores(key: string, scores: [string, number][], keptMs: number, most: number): Command {
+  return evalOf(writeScores('ZADD'), [key], [keptMs, -most - 1, ...scores.flat()]);
+}
+
+export const topScores = (key: string, most: number): Command => evalOf(READ_SCORES, [key], [most - 1]);
+
 export function redisHistory(connection: Connection, keys: Keys): SharedHistory {
   const run = (script: string, kind: string, start: number, args: Command['args']): Promise<Reply> =>
     connection.command(evalOf(script, [keys.history(kind, start)], args));
@@ -28,7 +35,7 @@ export function redisHistory(connection: Connection, keys: Keys): SharedHistory 
     addScores: (kind, start, scores, keptMs, most) =>
       run(writeScores('ZINCRBY'), kind, start, [keptMs, -most - 1, ...scores.flat()]),
     setScores: (kind, start, scores, keptMs, most) =>
-      run(writeScores('ZADD'), kind, start, [keptMs, -most - 1, ...scores.flat()]),
-    topScores: (kind, start, most) => run(READ_SCORES, kind, start, [most - 1]).then(pairsOf),
+      connection.command(setScores(keys.history(kind, start), scores, keptMs, most)),
+    topScores: (kind, start, most) => connection.command(topScores(keys.history(kind, start), most)).then(pairsOf),
   };
 }

@@ -1,5 +1,6 @@
 import { clearInterval, clearTimeout, setInterval, setTimeout } from 'node:timers';
 import { ignore, inBackground, inChunks } from '../../base';
+import { MOST_PUBLISHED_RULES } from '../../config';
 import { type Clock, systemClock } from '../clock';
 import type { StoreContext } from '../contract';
 import type { BanRecord, Control, SharedHistory, StateName } from '../control';
@@ -7,7 +8,7 @@ import { Notes } from '../notes';
 import type { Override, Overrides } from '../overrides';
 import { evalOf, type Reply } from './clients';
 import type { Connection } from './connection';
-import { pairsOf, redisHistory } from './history';
+import { pairsOf, redisHistory, setScores, topScores } from './history';
 import type { Keys } from './keys';
 import { OverrideSync } from './override-sync';
 import { scanKeys } from './scan';
@@ -51,6 +52,7 @@ export class RedisControl implements Control {
   private readonly clock: Clock;
   /** Only a named limiter has any. */
   private settings: string | undefined;
+  private rules: string[] = [];
   private readonly firstLoad: NodeJS.Timeout;
   private renewals: NodeJS.Timeout | undefined;
   private readonly stopWatching: () => void;
@@ -140,10 +142,19 @@ export class RedisControl implements Control {
     return { ...own, ...Object.fromEntries(inChunks((reply as Reply[]).map(String), 2)) };
   }
 
-  publish(settings: string): void {
-    const isChange = this.settings !== undefined && settings !== this.settings;
+  publish(settings: string, rules: string[]): void {
+    const isChange = settings !== this.settings || rules.some((rule) => !this.rules.includes(rule));
     this.settings = settings;
+    // A limiter that was made just now, under a name that is in use, knows of no rules yet.
+    if (rules.length > 0) this.rules = rules;
     if (isChange && this.renewals) this.renew();
+  }
+
+  async publishedRules(): Promise<string[]> {
+    const { connection } = this;
+    const read = topScores(this.keys.own('rules'), MOST_PUBLISHED_RULES);
+    const reply = await connection.command(read, connection.watchdog.timeoutMs).catch(() => []);
+    return pairsOf(reply).map(([rule]) => rule);
   }
 
   async *states(): AsyncIterable<StateName[]> {
@@ -170,6 +181,11 @@ export class RedisControl implements Control {
       this.writes.add('settings', [
         { name: 'set', keys: [this.keys.own('settings')], args: [settings, 'EX', SETTINGS_KEPT_SECONDS] },
       ]);
+      const scores = this.rules.map((rule): [string, number] => [rule, Date.now()]);
+      if (scores.length > 0)
+        this.writes.add('rules', [
+          setScores(this.keys.own('rules'), scores, 1000 * SETTINGS_KEPT_SECONDS, MOST_PUBLISHED_RULES),
+        ]);
       this.renewals ??= inBackground(() => setInterval(() => this.renew(), 6 * HOUR_MS).unref());
     }
     void this.writes.flush();
