@@ -20,6 +20,7 @@ function likeIoredis(name) {
   // It is large, and most test files never need it.
   const library = () => require(name);
   return {
+    library,
     Redis: function Redis({ host, port, tls, sentinels, ...options }) {
       if (sentinels) return started(library().createSentinel({ sentinelRootNodes: sentinels, ...options }));
       return started(library().createClient({ socket: { host, port, ...(tls && { tls: true, ...tls }) }, ...options }));

@@ -2,6 +2,7 @@ import express from 'express';
 import { createLimiter, rateLimiter } from 'express-weir';
 import { Cluster, Redis } from 'ioredis';
 import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis5';
+import { loadRedis } from '../../src/store';
 import { FaultProxy } from './fault-proxy';
 import { IS_NODE_REDIS_RUN, NODE_REDIS } from './node-redis';
 import { RedisCluster } from './redis-cluster';
@@ -123,6 +124,11 @@ export class Rig {
 /** One test for each way to connect. They mostly wait, and each has its own servers, so they run side by side. */
 export function scenario(name: string, run: (rig: Rig) => Promise<unknown>, connections = CONNECTIONS) {
   const isSkipped = IS_UNIT_RUN || (IS_NODE_REDIS_RUN && !connections.some((each) => each in NODE_REDIS));
+  // Once any one of the tests that run side by side has ended, jest refuses to load a module.
+  if (!isSkipped) {
+    loadRedis();
+    for (const connection of connections) NODE_REDIS[connection]?.library();
+  }
   (isSkipped ? test.skip : test.concurrent).each(connections)(`${name}, with %s`, async (connection) => {
     const rig = new Rig(connection);
     try {
