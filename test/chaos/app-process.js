@@ -5,10 +5,14 @@ const { rateLimiter } = require('../../dist');
 
 const { url, library, limiters } = JSON.parse(process.argv[2]);
 
+const errors = [];
+const note = (error) => errors.push(error.message);
+
 function connect() {
   const { Redis, createClient } = require(library);
-  if (Redis) return new Redis(url).on('error', () => {});
-  const client = createClient({ url }).on('error', () => {});
+  if (Redis) return new Redis(url).on('error', note);
+  // As docs/failures.md says. Version 5 would write a queued command to the dead socket, and never be ready again.
+  const client = createClient({ url, disableOfflineQueue: library === 'redis5' }).on('error', note);
   client.connect();
   return client;
 }
@@ -35,6 +39,15 @@ const commands = {
     return server.address().port;
   },
   isDegraded: () => middlewares.some(({ limiter }) => limiter.degraded),
+  async diagnosis() {
+    const cause = await middlewares[0].limiter.ready().catch((error) => error.message);
+    return {
+      library,
+      cause,
+      status: redis.status ?? { isOpen: redis.isOpen, isReady: redis.isReady },
+      errors: errors.slice(-5),
+    };
+  },
   close: () => Promise.all(middlewares.map(({ limiter }) => limiter.close())),
 };
 

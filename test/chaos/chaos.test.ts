@@ -117,7 +117,10 @@ test(
       const before = ledger.totals.degraded;
       await Promise.all(apps.map(({ port }) => ledger.request(port, '/roomy-fixed/sentry')));
       return ledger.totals.degraded === before;
-    }, 30_000);
+    }, 30_000).catch(async () => {
+      const diagnoses = await Promise.all(apps.map(({ worker }) => worker.call('diagnosis')));
+      throw new Error(`A process has not recovered: ${JSON.stringify(diagnoses)}`);
+    });
     const afterwards = LIMITERS.filter(({ name }) => name.startsWith('tight')).map(({ name }) => `/${name}/afterwards`);
     for (const path of afterwards) {
       await Promise.all(Array.from({ length: 3 * LIMIT }, (_, n) => ledger.request(apps[n % apps.length].port, path)));
