@@ -72,19 +72,12 @@ const refundAll: BatchStep = async (count, checks) => {
   return report(checks, await count.giveBack(Math.min(owed, before.used), before));
 };
 
-/** A reset that an outage has held up leaves a window that opened after it. */
-const resetAll: BatchStep = async (count, checks) => {
-  const before = checks.every(({ admittedAt }) => admittedAt !== undefined) && (await count.read());
-  const isOutdated = before && !checks.some(({ admittedAt }) => wasOpenAt(before, admittedAt as number));
-  return report(checks, isOutdated ? before : await count.remove());
-};
-
 export const BATCH_STEPS: Record<Step, BatchStep> = {
   consume: consumeAll,
   peek: peekAll,
   charge: chargeAll,
   refund: refundAll,
-  reset: resetAll,
+  reset: async (count, checks) => report(checks, await count.remove()),
   // These stores hold no bans.
   ban: peekAll,
   unban: peekAll,
