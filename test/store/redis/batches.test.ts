@@ -69,10 +69,10 @@ describe('a log of several pages', () => {
   const refund = (admitted, time, cost = 1) => call('refund', log({ cost, admittedAt: START + admitted }), time);
   const fill = (entries) => batch(...range(entries).map((time) => spend(time, 2)));
 
-  /** The wait for each cost that does not fit tells the time and the cost of every stored entry. */
+  /** From the last cost that fits upwards, the waits tell the time and the cost of every stored entry. */
   async function readBack(time) {
     const [[{ used }]] = await batch(call('peek', log(), time));
-    await batch(...range(used).map((excess) => call('peek', log({ cost: LIMIT - used + excess + 1 }), time)));
+    await batch(...range(used + 1).map((excess) => call('peek', log({ cost: LIMIT - used + excess }), time)));
     return used;
   }
 
@@ -94,6 +94,11 @@ describe('a log of several pages', () => {
       const time = 999 + gone;
       await batch(refund(last, time), spend(time), refund(time, time), spend(time, 4));
       expect(await readBack(time)).toBe(2 * (entries - gone) + 3);
+    });
+
+    test('is empty once its newest entry is refunded and the rest have left the window', async () => {
+      await batch(refund(last, 999 + last, 2));
+      expect(await readBack(999 + last)).toBe(0);
     });
 
     test('is reset and begun again in one batch', async () => {
