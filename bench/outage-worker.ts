@@ -32,8 +32,10 @@ async function visit(clients: number): Promise<void> {
 }
 
 const methods = {
-  async open(options: LimiterOptions): Promise<void> {
-    limiter = createLimiter({ ...QUIET, ...options, clock: () => Date.now() + skippedMs });
+  /** With `computesLimit`, each client has one of ten limits, from a function. */
+  async open(options: LimiterOptions, computesLimit = false): Promise<void> {
+    const limit = computesLimit ? { limit: (key: string) => 100 + key.charCodeAt(key.length - 1) } : {};
+    limiter = createLimiter({ ...QUIET, ...options, ...limit, clock: () => Date.now() + skippedMs });
     await limiter.consume('first');
     emptyBytes = await bytesInUse();
   },

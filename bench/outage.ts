@@ -11,8 +11,13 @@ const ms = (value: number): string => `${value.toFixed(0)} ms`;
 const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
 
 /** Leaves the worker with `clients` that Redis has not heard of. */
-async function fillInOutage(...[worker, server, clients]: [...Parameters<Section>, number]): Promise<number> {
-  await worker.call('open', { ...RULE, redis: server.url });
+async function fillInOutage(
+  worker: Remote<OutageWorker>,
+  server: RedisServer,
+  clients: number,
+  computesLimit = false,
+): Promise<number> {
+  await worker.call('open', { ...RULE, redis: server.url }, computesLimit);
   server.freeze();
   return (await worker.call('visit', clients)).stallMs;
 }
@@ -23,6 +28,18 @@ const madePerRequest =
     const { bytes, idleCpu } = await worker.call('leftBy', 12_000, { ...RULE, redis: url }, closes);
     const title = `12,000 limiters of one name, ${closes ? 'closed' : 'never closed'}`;
     return [[title, `${megabytes(bytes)} left, ${(100 * idleCpu).toFixed(1)}% of a core when idle`]];
+  };
+
+const closeAfterOutage =
+  (computesLimit: boolean): Section =>
+  async (worker, server) => {
+    await fillInOutage(worker, server, 100_000, computesLimit);
+    server.thaw();
+    await worker.call('recover');
+    const closing = await worker.call('close');
+    const keys = (await server.admin.dbsize()).toLocaleString('en');
+    const title = `close() with 100,000 clients to report${computesLimit ? ', and a limit function' : ''}`;
+    return [[title, `${ms(closing.ms)}, ${keys} keys on Redis`]];
   };
 
 const SECTIONS: Record<string, Section> = {
@@ -48,14 +65,16 @@ const SECTIONS: Record<string, Section> = {
     return [['20 s after that outage ends', `${keys} keys on Redis, longest stall ${ms(stallMs)}`]];
   },
 
-  async close(worker, server) {
-    await fillInOutage(worker, server, 100_000);
-    server.thaw();
-    await worker.call('recover');
-    const closing = await worker.call('close');
-    const keys = (await server.admin.dbsize()).toLocaleString('en');
-    return [['close() with 100,000 clients to report', `${ms(closing.ms)}, ${keys} keys on Redis`]];
+  async computed(worker, server) {
+    const stallMs = await fillInOutage(worker, server, CLIENTS, true);
+    const each = ((await worker.call('bytesHeld')) / CLIENTS).toFixed(0);
+    return [
+      ['999,000 clients in an outage, with a limit function', `${each} bytes each, longest stall ${ms(stallMs)}`],
+    ];
   },
+
+  close: closeAfterOutage(false),
+  'close-computed': closeAfterOutage(true),
 
   async 'close-down'(worker, server) {
     await fillInOutage(worker, server, 100_000);

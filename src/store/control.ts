@@ -65,6 +65,6 @@ export interface Control {
   publishedRules(): Promise<string[]>;
   /** Every state of the limiter, a page at a time. */
   states(): AsyncIterable<StateName[]>;
-  /** Writes what is waiting to be written. It never rejects. */
+  /** Writes what is waiting to be written, for as long as `close()` may take. It never rejects. */
   flush(): Promise<void>;
 }

@@ -18,16 +18,22 @@ export class Notes {
     this.byClient = boundedMap(Math.min(maxKeys, MOST_CLIENTS));
   }
 
-  /** Returns the notes if they are new, or due to be written again. */
-  add(client: string, digest: number, keptMs: number, write: () => Record<string, string>): Entry['notes'] | undefined {
+  /** True if the notes are new, or due to be written again. */
+  add(client: string, digest: number, keptMs: number, write: () => Record<string, string>): boolean {
     const known = this.byClient.get(client);
     const now = Date.now();
-    if (known?.digest === digest && now < known.renewAt) return undefined;
+    if (known?.digest === digest && now < known.renewAt) return false;
     const added = write();
     const isRoomy = known && Object.keys(known.notes).length < MOST_NOTES_ON_A_CLIENT;
     const notes = isRoomy ? { ...known.notes, ...added } : added;
     this.byClient.set(detach(client), { digest, renewAt: now + keptMs / 2, notes });
-    return added;
+    return true;
+  }
+
+  /** Makes a client's notes due to be written again. */
+  expire(client: string): void {
+    const known = this.byClient.peek(client);
+    if (known) known.renewAt = 0;
   }
 
   on(client: string): Record<string, string> {

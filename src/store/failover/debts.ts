@@ -29,8 +29,8 @@ export const onlyHoldsBan = ({ rule }: RuleCheck): boolean => rule.hidden === 'b
 export class Debts {
   /** A client's one debt is a row, with its check attached. Only several debts are kept as objects. */
   private readonly tables: Tables;
-  /** The last check of each counter, which a million debts can share. */
-  private readonly checks = boundedMap<string, RuleCheck>(1000);
+  /** A check for each counter, limit and anchor, which a million debts can share. */
+  private readonly checks = boundedMap<string, RuleCheck>(10_000);
 
   constructor(
     private readonly clock: Clock,
@@ -54,6 +54,11 @@ export class Debts {
 
   owed(counter: string, client: string): number {
     return this.load(counter, client).reduce((sum, debt) => sum + debt.cost, 0);
+  }
+
+  /** Whether a debt of this client would evict another, unpaid. */
+  isFullFor(counter: string, client: string): boolean {
+    return this.tables.of(counter).isFullFor(counter, client);
   }
 
   /** Records a charge that left the mirror's state as `state`. */
@@ -125,10 +130,10 @@ export class Debts {
   }
 
   private shared(check: RuleCheck): RuleCheck {
-    const last = this.checks.get(check.counter);
-    if (last?.limit === check.limit && last.capacity === check.capacity && last.boundaries === check.boundaries)
-      return last;
-    this.checks.set(check.counter, check);
+    const kind = `${check.counter} ${check.limit} ${check.anchor}`;
+    const last = this.checks.get(kind);
+    if (last?.capacity === check.capacity && last.boundaries === check.boundaries) return last;
+    this.checks.set(kind, check);
     return check;
   }
 

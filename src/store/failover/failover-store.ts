@@ -18,8 +18,8 @@ import { dated, Outbox } from './outbox';
 import { Payments } from './payments';
 import { SyncTimer } from './sync-timer';
 
-/** How long `close()` goes on delivering to a store that answers, unless `timeout` is longer. */
-const LEAST_FLUSH_MS = 1500;
+/** How long `close()` goes on delivering to a store that answers. */
+export const longestFlushMs = (timeoutMs: number): number => Math.max(1500, timeoutMs);
 /** Under `syncEvery`, a process holds at most this share of what a client had left. */
 const UNREPORTED_SHARE = 1 / 16;
 
@@ -46,6 +46,8 @@ export class FailoverStore implements Store {
   private readonly outbox: Outbox;
   private readonly payments: Payments;
   private syncTimer: SyncTimer | undefined;
+  /** Until then `syncEvery` waits for the store, or a limiter that is made for each request would never refuse. */
+  private hasAnswer = false;
   private readonly stopWatching: () => void;
 
   constructor(
@@ -99,7 +101,7 @@ export class FailoverStore implements Store {
   }
 
   async flush(): Promise<void> {
-    await this.payments.payWithin(Math.max(LEAST_FLUSH_MS, this.options.timeoutMs));
+    await this.payments.payWithin(longestFlushMs(this.options.timeoutMs));
     await this.shared.drain();
   }
 
@@ -122,6 +124,7 @@ export class FailoverStore implements Store {
     if (this.options.onStoreError !== 'local' && !this.syncTimer) return result;
     this.mirror.copy(operation, result);
     if (!this.syncTimer) return result;
+    this.hasAnswer = true;
     // The store's states lack what this process has admitted since it asked.
     for (const [i, check] of operation.checks.entries()) {
       const client = operation.clients[i];
@@ -212,11 +215,15 @@ export class FailoverStore implements Store {
   /** Whether `syncEvery` may answer from the mirror. Only the store ever refuses. */
   private fitsUnreported(operation: Operation): boolean {
     const { step, checks, clients } = operation;
+    if (!this.hasAnswer) return false;
     if (checks.some(({ algorithm }) => algorithm.kind === 'concurrency' || algorithm.kind === 'once')) return false;
     if (step !== 'consume' && step !== 'charge') return step === 'refund';
-    const { states } = this.mirror.run({ step: 'peek', checks, clients });
+    const { states, now } = this.mirror.run({ step: 'peek', checks, clients });
     return checks.every(({ counter, capacity, cost, soft, shadow, rule }, i) => {
       if (states[i].waitMs > 0 && !shadow) return false;
+      // With more clients than `maxKeys`, one that the mirror lacks may have spent its quota.
+      if (this.mirror.mayHaveEvicted(counter, clients[i], now) || this.debts.isFullFor(counter, clients[i]))
+        return false;
       if (rule.hidden && cost === 0) return true;
       const held = this.payments.unreported(counter, clients[i]);
       // A rule that never refuses cannot admit too much, so it goes on without waiting past its limit too.

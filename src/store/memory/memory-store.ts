@@ -89,6 +89,10 @@ export class MemoryStore implements Store {
     }
   }
 
+  mayHaveEvicted(counter: string, client: string, now: number): boolean {
+    return this.tables.of(counter).mayHaveEvicted(counter, client, now);
+  }
+
   async clear(): Promise<void> {
     this.tables.clear();
   }

@@ -97,6 +97,8 @@ export class Table {
   /** No page before this one has a vacant row. */
   private firstRoomy = 0;
   private earliestExpiry = Infinity;
+  /** When the last of the evicted rows would have expired. */
+  private evictedUntil = 0;
   private hand = 0;
   private arrivals = 0;
   private epoch = 0;
@@ -116,6 +118,16 @@ export class Table {
   expiryOf(counter: string, client: string): number {
     const slot = this.find(counter, client);
     return slot === undefined ? 0 : this.pageOf(slot).expiry(slot & ROW_MASK);
+  }
+
+  /** Whether a row for this client would evict another's. */
+  isFullFor(counter: string, client: string): boolean {
+    return this.size >= this.maxKeys && this.find(counter, client) === undefined;
+  }
+
+  /** Whether this client may lack a row only because it was evicted. */
+  mayHaveEvicted(counter: string, client: string, now: number): boolean {
+    return now < this.evictedUntil && this.find(counter, client) === undefined;
   }
 
   /** Stores a client's row, or forgets the client if `expiry` has passed. */
@@ -220,6 +232,7 @@ export class Table {
       oldest = this.hand;
       greatestAge = age;
     }
+    this.evictedUntil = Math.max(this.evictedUntil, this.pageOf(oldest).expiry(oldest & ROW_MASK));
     this.remove(oldest);
   }
 

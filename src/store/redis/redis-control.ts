@@ -1,17 +1,19 @@
 import { clearInterval, clearTimeout, setInterval, setTimeout } from 'node:timers';
-import { ignore, inBackground, inChunks } from '../../base';
+import { ignore, inBackground } from '../../base';
 import { MOST_PUBLISHED_RULES } from '../../config';
 import { type Clock, systemClock } from '../clock';
 import type { StoreContext } from '../contract';
 import type { BanRecord, Control, SharedHistory, StateName } from '../control';
+import { longestFlushMs } from '../failover';
 import { Notes } from '../notes';
 import type { Override, Overrides } from '../overrides';
-import { evalOf, type Reply } from './clients';
+import { type Command, evalOf } from './clients';
 import type { Connection } from './connection';
 import { pairsOf, redisHistory, setScores, topScores } from './history';
 import type { Keys } from './keys';
 import { OverrideSync } from './override-sync';
 import { scanKeys } from './scan';
+import { SharedNotes } from './shared-notes';
 import { WriteBehind } from './write-behind';
 
 const HOUR_MS = 3_600_000;
@@ -31,10 +33,6 @@ if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[4]) then redis.call('PEXPIRE', KE
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[3])
 if redis.call('ZCARD', KEYS[1]) > ${MOST_BANS} then redis.call('ZREM', KEYS[1], redis.call('ZRANGE', KEYS[1], '0', '0')[1]) end`;
 const READ_BANS = `return redis.call('ZRANGE', KEYS[1], ARGV[1], '-1', 'WITHSCORES')`;
-const ADD_NOTES = `
-redis.call('HSET', KEYS[1], unpack(ARGV, 2))
-if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[1]) then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end`;
-const READ_NOTES = `return redis.call('HGETALL', KEYS[1])`;
 
 const memberOf = ({ counter, client, rule, manual }: BanRecord): string =>
   JSON.stringify([counter, client, rule, manual]);
@@ -46,8 +44,9 @@ export class RedisControl implements Control {
   readonly history: SharedHistory;
   readonly refresh: Control['refresh'];
   private readonly sync: OverrideSync;
-  private readonly writes: WriteBehind;
+  private readonly writes: WriteBehind<Command[]>;
   private readonly notes: Notes;
+  private readonly sharedNotes: SharedNotes;
   private readonly sharesNotes: boolean;
   private readonly clock: Clock;
   /** Only a named limiter has any. */
@@ -69,8 +68,9 @@ export class RedisControl implements Control {
     this.overrides = this.sync.overrides;
     this.bansUntil = this.sync.bansUntil;
     this.history = redisHistory(connection, keys);
-    this.writes = new WriteBehind(connection);
+    this.writes = new WriteBehind(connection, MOST_BANS, (commands) => commands);
     this.notes = new Notes(maxKeys);
+    this.sharedNotes = new SharedNotes(connection, keys, this.notes);
     // A lazy client is for its owner, or for a request, to connect.
     const start = (): unknown => connection.redis.status !== 'dormant' && this.sync.sync().catch(ignore);
     this.firstLoad = inBackground(() => setTimeout(start, FIRST_LOAD_MS).unref());
@@ -126,20 +126,13 @@ export class RedisControl implements Control {
   }
 
   note(client: string, digest: number, keptMs: number, write: () => Record<string, string>): void {
-    const added = this.notes.add(client, digest, keptMs, write);
-    if (!added || !this.sharesNotes) return;
-    const args = [Math.ceil(keptMs), ...Object.entries(this.notes.on(client)).flat()];
-    this.writes.add(`notes ${client}`, [evalOf(ADD_NOTES, [this.keys.notes(client)], args)]);
+    if (this.notes.add(client, digest, keptMs, write) && this.sharesNotes) this.sharedNotes.share(client, keptMs);
   }
 
   async notesOn(client: string): Promise<Record<string, string>> {
     const own = this.notes.on(client);
     if (!this.sharesNotes && Object.keys(own).length > 0) return own;
-    await this.writes.flush();
-    const reply = await this.connection
-      .command(evalOf(READ_NOTES, [this.keys.notes(client)]), this.connection.watchdog.timeoutMs)
-      .catch(() => []);
-    return { ...own, ...Object.fromEntries(inChunks((reply as Reply[]).map(String), 2)) };
+    return { ...own, ...(await this.sharedNotes.on(client)) };
   }
 
   publish(settings: string, rules: string[]): void {
@@ -163,7 +156,10 @@ export class RedisControl implements Control {
   }
 
   flush(): Promise<void> {
-    return this.writes.flush();
+    return new Promise((resolve) => {
+      const deadline = setTimeout(resolve, longestFlushMs(this.connection.watchdog.timeoutMs));
+      void this.flushQueues().then(() => resolve(clearTimeout(deadline)));
+    });
   }
 
   stop(): void {
@@ -171,6 +167,12 @@ export class RedisControl implements Control {
     clearInterval(this.renewals);
     this.stopWatching();
     this.sync.stop();
+    this.writes.stop();
+    this.sharedNotes.writes.stop();
+  }
+
+  private flushQueues(): Promise<unknown> {
+    return Promise.all([this.writes.flush(), this.sharedNotes.writes.flush()]);
   }
 
   /** Every key expires, so a limiter that still runs renews those that it keeps for good. */
@@ -188,6 +190,6 @@ export class RedisControl implements Control {
         ]);
       this.renewals ??= inBackground(() => setInterval(() => this.renew(), 6 * HOUR_MS).unref());
     }
-    void this.writes.flush();
+    void this.flushQueues();
   }
 }

@@ -4,21 +4,28 @@ import { type Command, replyCode } from './clients';
 import type { Connection } from './connection';
 
 const DELAY_MS = 250;
-const MOST_WAITING = 100_000;
 const WRITES_AT_ONCE = 256;
 
 /** Writes that no request waits for, and that do no harm if they run twice. In an outage they wait for Redis. */
-export class WriteBehind {
-  /** A later write replaces an earlier one of the same name. Its commands run in order. */
-  private readonly waiting = new Map<string, Command[]>();
+export class WriteBehind<Write extends {}> {
+  /** A later write replaces an earlier one of the same name. */
+  private readonly waiting = new Map<string, Write>();
   private timer: NodeJS.Timeout | undefined;
   private flushing: Promise<void> = Promise.resolve();
 
-  constructor(private readonly connection: Connection) {}
+  constructor(
+    private readonly connection: Connection,
+    private readonly mostWaiting: number,
+    /** Called when it is time to send. The commands run in order. */
+    private readonly commandsOf: (write: Write, name: string) => Command[],
+  ) {}
 
-  add(name: string, commands: Command[]): void {
-    if (this.waiting.size < MOST_WAITING) this.waiting.set(name, commands);
+  /** False if there is no room for it. */
+  add(name: string, write: Write): boolean {
+    const hasRoom = this.waiting.size < this.mostWaiting || this.waiting.has(name);
+    if (hasRoom) this.waiting.set(name, write);
     this.timer ??= inBackground(() => setTimeout(() => this.flush(), DELAY_MS).unref());
+    return hasRoom;
   }
 
   /** It never rejects. */
@@ -27,23 +34,30 @@ export class WriteBehind {
     this.timer = undefined;
     this.flushing = this.flushing.then(async () => {
       for (const names of inChunks([...this.waiting.keys()], WRITES_AT_ONCE)) {
-        const written = await Promise.all(names.map((name) => this.write(name)));
+        const written = await Promise.all(names.map((name) => this.send(name)));
         if (!written.includes(true)) break;
       }
     });
     return this.flushing;
   }
 
-  /** True unless it must be tried again. */
-  private async write(name: string): Promise<boolean> {
-    const commands = this.waiting.get(name) ?? [];
+  /** Sends the write of that name, if one is waiting. True unless it must be tried again. */
+  async send(name: string): Promise<boolean> {
+    const write = this.waiting.get(name);
+    if (write === undefined) return true;
     try {
-      for (const command of commands) await this.connection.command(command);
+      for (const command of this.commandsOf(write, name)) await this.connection.command(command);
     } catch (error) {
       // What Redis refuses while it is up, as under an ACL, it would refuse again.
       if (!this.connection.health.isAllUp || !replyCode((error as Error).cause as Error)) return false;
     }
-    if (this.waiting.get(name) === commands) this.waiting.delete(name);
+    if (this.waiting.get(name) === write) this.waiting.delete(name);
     return true;
+  }
+
+  /** Drops what is waiting. */
+  stop(): void {
+    clearTimeout(this.timer);
+    this.waiting.clear();
   }
 }

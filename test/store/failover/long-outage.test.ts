@@ -276,6 +276,24 @@ describe.each(['earned', 'manual'])('a short ban, %s in an outage', (kind) => {
 });
 
 scenario(
+  'a ban made in an outage is listed afterwards, however many clients have had their limits noted',
+  async (rig) => {
+    await rig.start();
+    const options = { limit: () => 10, window: '1h' };
+    const [limiter, operator] = [rig.limiter(options), rig.witness(options)];
+    await Promise.all([limiter.peek('a'), operator.bans()]);
+    rig.server.freeze();
+    await limiter.peek('a');
+    // A look notes the limit, and leaves no count to pay.
+    for (let client = 0; client <= 100_000; client++) await limiter.peek(client);
+    await limiter.ban('ann', '1h');
+    rig.server.thaw();
+    expect(await until(async () => (await operator.bans())[0], 30_000)).toMatchObject({ key: 'ann', manual: true });
+  },
+  URL_ONLY,
+);
+
+scenario(
   'a resetAll that fails in an outage forgets nothing',
   async (rig) => {
     await rig.start();

@@ -170,6 +170,30 @@ describe('on connections of their own', () => {
     expect(await stored()).toBe(1630);
   });
 
+  test('a limiter that is made and closed for each request is exact', async () => {
+    let allowed = 0;
+    for (let made = 0; made < 30; made++) {
+      const limiter = kit.limiter({ ...API, ...RARELY, limit: 20 });
+      if ((await limiter.consume('ann')).allowed) allowed++;
+      await limiter.close();
+    }
+    expect(allowed).toBe(20);
+  });
+
+  test('with more clients than maxKeys, the bound holds and each is charged once', async () => {
+    const {
+      limiters: [limiter],
+      stored,
+    } = await fleet(1, { ...API, ...RARELY, limit: 32, maxKeys: 10 });
+    const allowed = Array(40).fill(0);
+    for (let turn = 0; turn < 50; turn++) {
+      for (const client of allowed.keys()) if ((await limiter.consume(client)).allowed) allowed[client]++;
+    }
+    await limiter.close();
+    expect(allowed).toEqual(Array(40).fill(32));
+    expect(await Promise.all(allowed.map((_, client) => stored(String(client))))).toEqual(allowed);
+  });
+
   test('a ban from another process is known after one report', async () => {
     const {
       limiters: [limiter],
@@ -322,9 +346,10 @@ describe.each(Object.entries(OUTAGES))('through the outage of a %s Redis', (_, o
     async (rig) => {
       await rig.start(DURABLE);
       const limiter = rig.limiter({ ...OPTIONS, onStoreError: 'deny' });
-      await limiter.ready();
+      await limiter.peek('a');
       await outage.begin(rig.server);
       const count = await allowedInTurn(limiter, 'a', 5);
+      expect(count).toBeGreaterThan(0);
       await until(() => limiter.degraded);
       expect(await limiter.consume('a')).toMatchObject({ outcome: 'unavailable' });
       await outage.end(rig.server);
