@@ -17,6 +17,8 @@ import type { Ban, ClientKey } from './types';
 
 const MOST_LISTED = 10_000;
 const READS_AT_ONCE = 1000;
+/** A manual ban is marked on each of a client's states, a moment apart. */
+export const SAME_BAN_MS = 2000;
 
 /** By the name of the rule that they are for, or `''` for the whole limiter. */
 const banChecks = new Map<string, RuleCheck>();
@@ -195,5 +197,8 @@ export async function listBans(limiter: LimiterCore): Promise<Ban[]> {
     const [until, id] = [ends[index], JSON.stringify([client, rule, manual])];
     if (until > (bans.get(id)?.until ?? 0)) bans.set(id, { key: client, until, ...(rule ? { rule } : {}), manual });
   }
-  return [...bans.values()].sort((one, other) => other.until - one.until);
+  // A manual ban's mark on the client's strikes looks like an earned ban.
+  const isMark = ({ key, until, rule, manual }: Ban): boolean =>
+    !manual && !rule && Math.abs(until - (bans.get(JSON.stringify([key, '', true]))?.until ?? 0)) < SAME_BAN_MS;
+  return [...bans.values()].filter((ban) => !isMark(ban)).sort((one, other) => other.until - one.until);
 }

@@ -1,4 +1,5 @@
 export { RateLimitExceeded } from './acquire';
+export { SAME_BAN_MS } from './bans';
 export { partsOf, StoredKey } from './clients';
 export type { Clients, Inspection, LimiterCore } from './core';
 export { createLimiter, keyLimiter, MADE_IN_HANDLER } from './create-limiter';

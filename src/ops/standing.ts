@@ -1,12 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type KeySetting, manualBanRule, type Rule, withLockouts } from '../config';
 import { type HttpSettings, parseAddress } from '../http';
-import type { ClientKey, Inspection, Scope } from '../limiter';
+import { type ClientKey, type Inspection, SAME_BAN_MS, type Scope } from '../limiter';
 import { clientRulesOf, type RuleState, readState, rulesByCounter } from './client-rules';
 import type { Cause, Standing } from './reports';
-
-/** A manual ban is marked on each of a client's states, a moment apart. */
-const SAME_BAN_MS = 2000;
 
 /** The address that a client's id stands for, if it is of that kind. */
 export const addressIn = (id: string): ReturnType<typeof parseAddress> => parseAddress(id.replace(/\/\d+$/, ''));

@@ -38,6 +38,13 @@ onEveryStore((kit, store) => {
     expect(await limiter.bans()).toMatchObject([{ key: 'ann', until: kit.clock.now + HOUR - MINUTE }]);
   });
 
+  test('a manual ban that outlasts an earned one is listed once', async () => {
+    const limiter = kit.limiter({ ...RULE, ban: { after: 1, for: '1h' } });
+    await admitted(limiter, 'ann', 2);
+    await limiter.ban('ann', '1d');
+    expect(await limiter.bans()).toEqual([{ key: 'ann', until: kit.clock.now + DAY, manual: true }]);
+  });
+
   test('bans() lists the earned and the manual, until they end or are lifted', async () => {
     const limiter = kit.limiter({ ...RULE, ban: { after: 1, for: '1h' } });
     const neighbour = kit.limiter({ ...RULE, name: 'api2' });

@@ -30,7 +30,7 @@ describe.each(SAMPLES)('$title', (stored) => {
     const limiter = limiterFor(stored);
     for (const [key, answer] of stored.answers) expect(await limiter.peek(key)).toMatchObject(answer);
     const bans = (await limiter.bans()).map(({ key, until: end }) => [key, end - kit.clock.now]);
-    expect(Object.fromEntries(bans)).toEqual(stored.bans ?? {});
+    expect(bans.sort()).toEqual(Object.entries(stored.bans ?? {}).sort());
   });
 
   test('is still written as 1.0.0 reads it', async () => {
