@@ -80,7 +80,7 @@ interface OnCalendar<Subject> {
   /** The calendar's IANA time zone, such as `'Europe/Paris'`. Default: `'UTC'`. */
   timeZone?: string;
   /** Periods start at this date's day and time of day, such as a customer's billing day. Default: at midnight. */
-  anchor?: Instant | ((subject: Subject) => Awaitable<Instant | null | undefined>);
+  anchor?: Instant | null | ((subject: Subject) => Awaitable<Instant | null | undefined>);
 }
 
 interface Concurrent {

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type * as v from 'valibot';
 import { afterUserCall, type BoundedMap, boundedMap, type Maybe, show, WeirError } from '../base';
-import { anchor, toAnchor } from './anchor';
+import { toAnchor } from './anchor';
 import { ruleConflicts } from './conflicts';
 import { type Inherited, type Rule, resolveRules } from './rule';
-import { type KeySchema, type KeySetting, MAX_RULES, type RuleSettings, ruleSchema } from './schema';
+import { type KeySchema, type KeySetting, MAX_RULES, optionalAnchor, type RuleSettings, ruleSchema } from './schema';
 import { validate } from './validate';
 import * as is from './values';
 
@@ -94,8 +94,7 @@ export class RulesFunction {
       limit: amount(given.concurrency === undefined ? 'limit' : 'concurrency'),
       cost: given.cost === undefined ? rule.cost : amount('cost'),
       burst: given.burst === undefined ? undefined : is.toCount(given.burst) || check('burst', burst),
-      anchor:
-        given.anchor === undefined ? undefined : (toAnchor(given.anchor) ?? check('anchor', is.orFunction(anchor))),
+      anchor: given.anchor === undefined ? undefined : (toAnchor(given.anchor) ?? check('anchor', optionalAnchor)),
       key: given.key === undefined ? rule.key : (key ?? check('key', this.keySchema)),
     };
   }

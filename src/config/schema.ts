@@ -66,6 +66,12 @@ const shares = v.pipe(
   v.transform((list) => [...new Set(list)].sort((a, b) => a - b)),
 );
 
+/** A database gives null for a customer who has no billing day. */
+export const optionalAnchor = v.pipe(
+  v.nullable(is.orFunction(anchor)),
+  v.transform((value) => value ?? undefined),
+);
+
 const banLengths = is.oneOrMore(is.duration, 16);
 
 export function having<T>(method: string, advice: string): v.GenericSchema<unknown, T> {
@@ -86,7 +92,7 @@ function ruleEntries(key: KeySchema) {
     timeZone: v.optional(timeZone),
     concurrency: v.optional(is.between(0, 1_000_000)),
     shadow: v.optional(is.flag),
-    anchor: v.optional(is.orFunction(anchor)),
+    anchor: v.optional(optionalAnchor),
     soft: v.optional(is.flag),
     alerts: v.optional(shares),
     lockout: v.optional(banLengths),

@@ -38,6 +38,16 @@ const NEEDLESS_OPTIONS = new Map([
   ['inMemoryBlockDuration', 'a client that Redis has just refused is always refused from memory'],
 ]);
 
+/** The advice where one of those is `false`, and so means the opposite. */
+const SWITCHED_OFF = new Map([
+  ['standardHeaders', "Write headers: 'legacy', or headers: false for none"],
+  ['legacyHeaders', 'Remove it: the `X-RateLimit-*` headers are off by default'],
+  ['skipSuccessfulRequests', 'Remove it: all requests count by default'],
+  ['skipFailedRequests', 'Remove it: all requests count by default'],
+  ['passOnStoreError', "Write onStoreError: 'deny', or remove it to keep limiting in memory"],
+  ['execEvenly', 'Remove it: requests are not spread out by default'],
+]);
+
 const UNKNOWN = 'unknown option: ';
 
 /** An error lists no more than this, though a list of addresses may have a million wrong entries. */
@@ -48,7 +58,9 @@ export function optionsObject<const Entries extends v.ObjectEntries>(
   entries: Entries,
 ): v.GenericSchema<unknown, v.InferOutput<v.ObjectSchema<Entries, undefined>>> {
   const known = Object.keys(entries);
-  const adviceFor = (name: string): string => {
+  const adviceFor = (name: string, given: unknown): string => {
+    if (name === 'duration' && known.includes('for')) return `${UNKNOWN}Write \`for\``;
+    if (given === false && SWITCHED_OFF.has(name)) return UNKNOWN + SWITCHED_OFF.get(name);
     if (NEEDLESS_OPTIONS.has(name)) return `${UNKNOWN}Remove it: ${NEEDLESS_OPTIONS.get(name)}`;
     const respelled = known.find((option) => option.toLowerCase() === name.replace(/[-_\s]/g, '').toLowerCase());
     const instead = respelled ? `\`${respelled}\`` : FOREIGN_OPTIONS.get(name);
@@ -58,7 +70,7 @@ export function optionsObject<const Entries extends v.ObjectEntries>(
   return v.lazy((value) => {
     if (!v.is(plainObject, value)) return plainObject as never;
     const extra = Object.keys(value).filter((name) => !Object.hasOwn(entries, name));
-    const refusals = extra.map((name) => [name, v.never(adviceFor(name))]);
+    const refusals = extra.map((name) => [name, v.never(adviceFor(name, value[name]))]);
     return v.object(
       extra.length > 0 ? { ...Object.fromEntries(refusals), ...entries } : entries,
       'it is required',

@@ -53,11 +53,11 @@ const styles = v.pipe(
 
 const hops = is.between(0, MAX_HOPS);
 const noProxy = is.reading(
-  (value) => (value ? undefined : 0),
+  (value) => (/true/i.test(String(value)) ? undefined : 0),
   'use the number of proxies in front, or a list of their addresses',
 );
 const trustProxy = v.lazy((value) => {
-  if (typeof value === 'boolean') return noProxy;
+  if (v.is(is.flag, value)) return noProxy;
   return typeof value === 'number' || (typeof value === 'string' && /^\s*-?\d+\s*$/.test(value)) ? hops : addressSet;
 });
 

@@ -18,6 +18,14 @@ onEveryStore((kit) => {
     expect(await limiter.peek('bobby')).toMatchObject({ rule: 'hourly', limit: 5, used: 5 });
   });
 
+  test('an anchor of null, as a database gives, is no anchor', async () => {
+    const anchors = { ann: new Date('2029-01-08'), bob: null, cy: undefined };
+    const limiter = kit.limiter({ rules: (key) => [{ name: 'm', limit: 9, calendar: 'month', anchor: anchors[key] }] });
+    const [ann, bob, cy] = await Promise.all(Object.keys(anchors).map((key) => limiter.consume(key)));
+    expect(bob.resetMs).toBe(cy.resetMs);
+    expect(bob.resetMs).not.toBe(ann.resetMs);
+  });
+
   test('a middleware calls it once, with the request', async () => {
     const rules = jest.fn((req) => hourly(req.query.limit));
     const client = await clientFor(kit.middleware({ rules }));

@@ -110,6 +110,17 @@ describe('a bare duration that looks like milliseconds', () => {
   });
 });
 
+test.each([
+  [{ passOnStoreError: true }, "onStoreError: 'allow'"],
+  [{ passOnStoreError: false }, "onStoreError: 'deny'"],
+  [{ skipSuccessfulRequests: true }, "count: 'failed'"],
+  [{ skipSuccessfulRequests: false }, 'Remove it'],
+  [{ legacyHeaders: false }, 'Remove it'],
+  [{ trustProxy: ' True' }, 'the number of proxies'],
+])('the advice for %j keeps its meaning', (options, advice) => {
+  expect(errorOf(options).message).toContain(advice);
+});
+
 describe('all option errors come at once', () => {
   test.each([
     [
