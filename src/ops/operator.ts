@@ -33,8 +33,9 @@ export class Operator {
     private readonly who: Pick<Change, 'by' | 'via'>,
   ) {}
 
-  async inspect(key: ClientKey, scope: Scope = {}): Promise<ClientReport> {
+  async inspect(typed: ClientKey, scope: Scope = {}): Promise<ClientReport> {
     await loadReturnedRules(this.limiter);
+    const key = await this.withoutStraySpaces(typed);
     return clientReport(this.limiter, this.keyMeant(key), typeof key === 'string' ? key.trim() : '', scope);
   }
 
@@ -58,11 +59,14 @@ export class Operator {
     // Bans and overrides outlive a deploy that removes their rule.
     const inUse = [...control.bansUntil.keys(), ...control.overrides.list(limiter.clock()).map(({ rule }) => rule)];
     const removed = action === 'unban' || action === 'clear-override' ? inUse.filter(Boolean) : [];
-    const options = { ...given, rule: given.rule === undefined ? undefined : this.ruleMeant(given.rule, removed) };
+    const key = given.key === undefined ? undefined : await this.withoutStraySpaces(given.key);
+    const options = { ...given, key, rule: given.rule === undefined ? undefined : this.ruleMeant(given.rule, removed) };
     const preview = previewOf(limiter, action, options, client);
     const isMisspelt = client?.similar[0]?.toLowerCase() === String(given.key).trim().toLowerCase();
-    if (client && isMisspelt && !given.force && action !== 'clear-override')
-      throw new NotFound(`no usage is recorded for that key.${didYouMean(client)} If not, use force.`);
+    if (client && isMisspelt && !given.force && action !== 'clear-override') {
+      const force = this.who.via === 'dashboard' ? 'force: true' : '--force';
+      throw new NotFound(`no usage is recorded for that key.${didYouMean(client)} If not, add ${force}.`);
+    }
     return { preview, options, client };
   }
 
@@ -123,6 +127,12 @@ export class Operator {
     }
     const here = settings.onStoreError === 'local' ? 'It holds in this process now' : 'It holds nowhere yet';
     return `${here}, and will reach every process when ${this.storeName} is back, unless this one ends first.`;
+  }
+
+  /** A pasted key may bring spaces or a line end along. They stay only if a client has that very key. */
+  private async withoutStraySpaces(key: ClientKey): Promise<ClientKey> {
+    if (typeof key !== 'string' || key.trim() === key) return key;
+    return (await standingOf(this.limiter, this.keyMeant(key))).isSeen ? key : key.trim();
   }
 
   /** The parts of an array key are typed as a JSON list. */

@@ -63,9 +63,11 @@ function whyNoEffect(
 function overrideWarnings(limiter: Inspection, options: ChangeOptions, client: ClientReport | undefined): string[] {
   const { rule, limit = 0 } = options;
   const requests = `All requests${client ? ' of this client' : ''}${rule === undefined ? '' : ` under ${rule}`}`;
-  if (limit === 0 && canRefuse(limiter, rule)) return [`${requests} will be refused ${lengthOf(options)}.`];
-  // For a rule that is not in the client's report, such as a route it has not used, compare with the configured limit.
   const own = client?.rules.filter(({ name }) => rule === undefined || name === rule) ?? [];
+  // A plan or a `rules` function may make a rule soft for some clients only.
+  const refuses = own.length > 0 ? own.some(({ soft, shadow }) => !soft && !shadow) : canRefuse(limiter, rule);
+  if (limit === 0 && refuses) return [`${requests} will be refused ${lengthOf(options)}.`];
+  // For a rule that is not in the client's report, such as a route it has not used, compare with the configured limit.
   const written = rulesCalled(limiter, rule)
     .filter(
       ({ name, scope, returned }) =>
@@ -84,6 +86,7 @@ function clientWarnings(action: Action, { rule, for: lengthMs = 0 }: ChangeOptio
   const bannedMs = Math.max(0, ...bans.map(({ until }) => (until as number) - now));
   const others = [...new Set(linkedCauses.map((cause) => cause.key))].join(', ');
   const stillRefused = others && `Its requests may still be refused as ${others}.`;
+  const overage = client.rules.filter(({ name, soft, overage }) => soft && overage && (rule ?? name) === name);
   const isUnseen = !isSeen && !degraded;
   const mayMiss =
     isUnseen &&
@@ -98,6 +101,7 @@ function clientWarnings(action: Action, { rule, for: lengthMs = 0 }: ChangeOptio
     reset: [
       isUnseen && 'No usage is recorded for this key, so there is nothing to reset.',
       bannedMs > 0 && 'This lifts its ban too.',
+      ...overage.map((each) => `This erases an overage of ${formatNumber(each.overage as number)} under ${each.name}.`),
       stillRefused,
     ],
     override: [mayMiss],

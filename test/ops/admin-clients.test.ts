@@ -214,6 +214,27 @@ describe('in the process', () => {
     await post('ban', { key: 'Pro-Demo', for: 60, force: true }).expect(200, /No usage is recorded/);
   });
 
+  test('spaces around a key are dropped, unless a client has them', async () => {
+    const limiter = kit.limiter();
+    const { post, inspect } = await open(limiter);
+    await Promise.all(['ann', 'bob', 'bob '].map((key) => limiter.consume(key)));
+    expect(await inspect(' ann')).toMatchObject({ key: 'ann', used: 1 });
+    for (const key of ['ann\r', 'bob ', ' cy\n']) await post('ban', { key, for: '1h' }).expect(200);
+    expect((await limiter.bans()).map(({ key }) => key).sort()).toEqual(['ann', 'bob ', 'cy']);
+    await post('ban', { key: 'ann', duration: '1h' }).expect(400, /Write `for`/);
+  });
+
+  test('a change says what it does to a rule that is soft for this client', async () => {
+    const limiter = kit.limiter({ rules: (key) => [{ name: 'monthly', limit: 2, soft: key === 'ann' }] });
+    const { post } = await open(limiter);
+    await Promise.all([limiter.consume('ann', 5), limiter.consume('bob')]);
+    const warningOf = async (action, body) => (await post(action, { ...body, preview: true })).body.warning;
+    expect(await warningOf('override', { key: 'ann', limit: 0 })).toBe('This lowers monthly from 2 to 0.');
+    expect(await warningOf('override', { key: 'bob', limit: 0 })).toMatch(/will be refused/);
+    expect(await warningOf('reset', { key: 'ann' })).toBe('This erases an overage of 3 under monthly.');
+    expect(await warningOf('reset', { key: 'bob' })).toBeUndefined();
+  });
+
   test("the app's own lists and shadow mode are not hidden", async () => {
     const listed = await open(kit.middleware({ allow: '192.0.2.1', deny: '192.0.2.2' }));
     await listed.post('ban', { key: '192.0.2.1', for: 60 }).expect(400, /`allow`/);
