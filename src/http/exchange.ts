@@ -72,6 +72,10 @@ export interface Answer {
   isAbandoned?: boolean;
 }
 
+export function hasBody(exchange: Exchange): boolean {
+  return exchange.header('transfer-encoding') !== undefined || Number(exchange.header('content-length') ?? 0) !== 0;
+}
+
 export const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 
 /** A value of `Access-Control-Expose-Headers` with `names` added to it. */

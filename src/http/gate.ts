@@ -56,7 +56,7 @@ export class Gate {
     );
     const { rules, rulesFunction, book } = this.limiter.policy;
     this.behindProxy = [book.inherited, ...rules].some((rule) => rule.key.includes('x-forwarded-for'));
-    this.findClient = requestClientFinder(this.addresses, this.behindProxy);
+    this.findClient = requestClientFinder(this.addresses, this.behindProxy, this.warn);
     this.preflights = new Preflights(this.limiter, [this.behindProxy ? 'x-forwarded-for' : 'ip']);
     if (credentialsPerIp !== false && (rulesFunction || rules.some(readsCredential)))
       this.guard = new CredentialGuard(

@@ -1,6 +1,6 @@
 import { unescape as decode } from 'node:querystring';
 import { type Logger, warn } from '../base';
-import type { Exchange } from './exchange';
+import { type Exchange, hasBody } from './exchange';
 
 /** So many logins with no failure among them suggest that failures are redirects too. */
 const REDIRECTS_BEFORE_WARNING = 50;
@@ -17,12 +17,15 @@ function redirectsBack(exchange: Exchange): boolean {
   return URL.canParse(location, login.href) && pathOf(new URL(location, login)) === pathOf(login);
 }
 
+/** The form's own page is a 200 whatever name is sent with it, and must not clear that name's failures. */
+const asksForForm = (exchange: Exchange): boolean => /^(GET|HEAD|OPTIONS)$/.test(exchange.method) && hasBody(exchange);
+
 /** A login has failed if its status is 400 or more, or if it redirects to its own path, as a form does to ask again. */
 export function loginFailureTest(logger: Logger): (exchange: Exchange, status: number) => boolean {
   let redirects = 0;
   let hasFailed = false;
   return (exchange, status) => {
-    const isFailure = status >= 400 || (status >= 300 && redirectsBack(exchange));
+    const isFailure = status >= 400 || (status >= 300 && redirectsBack(exchange)) || asksForForm(exchange);
     hasFailed ||= isFailure;
     if (status >= 300 && !hasFailed && ++redirects === REDIRECTS_BEFORE_WARNING) {
       const advice = 'If a failed login redirects to another path, give a `count` function, or nothing is limited';

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { afterUserCall } from '../base';
+import { afterUserCall, type Logger, warn } from '../base';
 import {
   type Count,
   type Duration,
@@ -68,15 +68,24 @@ export type LoginOptions<Req, Res> = Unsettable<OwnLoginOptions<Req>> &
 
 const PAIR_RULE = 'name-and-address';
 const NAME_RULE = 'name';
+/** If none of the first requests has a name, the limiter is probably mounted before the body parser. */
+const NAMELESS_BEFORE_WARNING = 5;
+const NO_NAME = `loginLimiter's \`username\` found no name in its first ${NAMELESS_BEFORE_WARNING} requests, so only addresses were limited. Mount it after the body parser, and check the field's name.`;
 
 const pair = v.strictTuple([entries.limit, entries.window], 'a list is [limit, window]');
-const otherRule = v.lazy((value) => (Array.isArray(value) ? pair : is.orFalse(ruleSchema(key))));
+const otherRule = v.lazy((value) => {
+  if (typeof value === 'object') return Array.isArray(value) ? pair : ruleSchema(key);
+  return v.literal(false, "use [limit, window] such as [100, '1d'], a rule, or false");
+});
 
 const schema = optionsObject({
   ...Object.fromEntries(
     (['limit', 'window', 'lockout', ...SHARED, 'handler'] as const).map((option) => [option, entries[option]]),
   ),
+  logger: entries.logger,
   username: is.userFunction,
+  // Not 'successful', under which no wrong password would count.
+  count: v.optional(is.orFunction(is.oneOf(['failed', 'all'], ' or a function that returns true for a failure'))),
   perAddress: v.optional(otherRule),
   perName: v.optional(otherRule),
 });
@@ -91,10 +100,15 @@ function ruleFrom(given: unknown, name: string, ruleKey: unknown, [limit, window
 }
 
 /** The key function of the two rules that count by name. It calls `username` once for both. */
-function nameFinder(username: is.UserFunction): (request: object) => unknown {
+function nameFinder(username: is.UserFunction, logger: Logger): (request: object) => unknown {
   const names = new WeakMap<object, unknown>();
-  const read = (given: unknown): unknown =>
-    (['string', 'number', 'bigint'].includes(typeof given) && foldName(String(given))) || NO_CLIENT;
+  let [requests, hasFoundName] = [0, false];
+  const read = (given: unknown): unknown => {
+    const name = ['string', 'number', 'bigint'].includes(typeof given) && foldName(String(given));
+    if (name) hasFoundName = true;
+    if (!hasFoundName && ++requests === NAMELESS_BEFORE_WARNING) warn(logger, NO_NAME);
+    return name || NO_CLIENT;
+  };
   return (request) => {
     if (!names.has(request)) names.set(request, afterUserCall(username(request), read));
     return names.get(request);
@@ -103,7 +117,7 @@ function nameFinder(username: is.UserFunction): (request: object) => unknown {
 
 /** Checks the options of `loginLimiter`, and gives the settings of the limiter that they stand for. */
 export function readLoginOptions(options: unknown): HttpSettings {
-  const { username } = validate(schema, options);
+  const { username, logger } = validate(schema, options);
   const {
     username: _,
     limit = 5,
@@ -114,7 +128,7 @@ export function readLoginOptions(options: unknown): HttpSettings {
     count = 'failed',
     ...others
   } = validate(plainObject, options);
-  const name = nameFinder(username);
+  const name = nameFinder(username, logger);
   const rules = [
     { name: PAIR_RULE, limit, window, lockout, key: [name, 'ip'], resetOnSuccess: true },
     ...ruleFrom(perAddress, 'address', 'ip', [50, '15m']),

@@ -12,7 +12,7 @@ import {
   resolveRules,
 } from '../config';
 import type { InternalLimiter } from '../limiter';
-import type { Exchange } from './exchange';
+import { type Exchange, hasBody } from './exchange';
 
 const LIMIT_FACTOR = 10;
 /** For each address and minute, where the limit for a preflight cannot be told. */
@@ -91,7 +91,7 @@ export class Preflights {
     const { policy, settings } = this.limiter;
     const has = (name: string): boolean => exchange.header(name) !== undefined;
     if (!has('origin') || !has('access-control-request-method') || CREDENTIAL_HEADERS.some(has)) return false;
-    if (has('transfer-encoding') || Number(exchange.header('content-length') ?? 0) !== 0) return false;
+    if (hasBody(exchange)) return false;
     const keyParts = policy.knownKeys().flat();
     if (keyParts.some((part) => typeof part === 'object' && has(part.header))) return false;
     return settings.methods?.OPTIONS === undefined && !/^options\s/i.test(policy.routeFor(exchange).name);

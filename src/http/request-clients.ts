@@ -1,5 +1,6 @@
 import { after, afterUserCall, type Maybe, mapDistinct } from '../base';
 import { type ClientFinder, type KeyPart, keyFunctionText } from '../config';
+import { parseAddress } from './address';
 import type { AddressFinder } from './client-address';
 import { joinedId, textId } from './client-ids';
 import { credentialId, credentialOf } from './credentials';
@@ -8,8 +9,15 @@ import type { Exchange } from './exchange';
 /** What a key function of ours returns if its rule does not apply to the request. */
 export const NO_CLIENT = Symbol('no client');
 
+const WHOLE_IPV6 =
+  'the `key` function returned an IPv6 address. A user has a whole network of those, and gets a new count with each. Return nothing in place of `req.ip`: the limiter then counts the network.';
+
 /** `behindProxy` says how to read the address where another kind of key falls back to it. */
-export function requestClientFinder(addresses: AddressFinder, behindProxy: boolean): ClientFinder<Exchange> {
+export function requestClientFinder(
+  addresses: AddressFinder,
+  behindProxy: boolean,
+  warn: (message: string) => void,
+): ClientFinder<Exchange> {
   const fallback = (exchange: Exchange): string => addresses.find(exchange, behindProxy).id;
 
   const findPart = (part: KeyPart, exchange: Exchange): Maybe<string> => {
@@ -18,7 +26,9 @@ export function requestClientFinder(addresses: AddressFinder, behindProxy: boole
       return afterUserCall(part(exchange.request), (result) => {
         if (result === NO_CLIENT) return '';
         const text = keyFunctionText(result);
-        return text === undefined ? fallback(exchange) : textId(text);
+        if (text === undefined) return fallback(exchange);
+        if (/^[\da-f]{1,4}:[\da-f:]+$/i.test(text) && Array.isArray(parseAddress(text))) warn(WHOLE_IPV6);
+        return textId(text);
       });
     }
     const credential = credentialOf(part, exchange);

@@ -20,6 +20,17 @@ describe('keys', () => {
     expect((await client.get('/?user=').set('x-api-key', ' ')).body.key).toBe('127.0.0.1');
   });
 
+  test.each([
+    ['2001:db8::1', 1],
+    ['::ffff:192.0.2.1', 0],
+    ['2001:db8::/56', 0],
+    ['ab:12', 0],
+  ])('a function that returns %s gets %i warnings of whole IPv6 networks', async (text, warnings) => {
+    const client = await clientFor(kit.middleware({ key: () => text }));
+    await statuses(2, () => client.get('/'));
+    expect(kit.warnings).toEqual(Array(warnings).fill(expect.stringContaining('IPv6')));
+  });
+
   test('keys of different kinds never collide', async () => {
     const settings = ['auth', { header: 'x-a' }, { header: 'x-b' }, byUser, 'ip', [byUser, 'ip']];
     const keys = [];

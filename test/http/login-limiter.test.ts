@@ -290,6 +290,20 @@ describe('loginLimiter', () => {
     const login = formBehind(middleware, checkPassword);
     expect(count(await statuses(6, () => login('ann')), 401)).toBe(6);
     expect((await login('bob', 'right', STRANGER)).status).toBe(200);
+    expect(kit.warnings).toEqual([expect.stringContaining('after the body parser')]);
+  });
+
+  test('once a name has been found, requests with none are no cause for a warning', async () => {
+    const login = loginWith();
+    await statuses(9, (i) => login(i === 1 ? 'ann' : undefined));
+    expect(kit.warnings).toEqual([]);
+  });
+
+  test.each(['GET', 'OPTIONS'])('a %s of the form with a name in its body clears nothing', async (method) => {
+    const logins = kit.middleware({ username: (req) => req.body?.username }, loginLimiter);
+    const send = lambdaFor(express.json(), logins, (req, res) => res.sendStatus(req.method === 'POST' ? 401 : 200));
+    const seen = await statuses(12, (i) => send({ method: i % 3 === 2 ? method : 'POST', body: { username: 'ann' } }));
+    expect(seen).toEqual([401, 401, 200, 401, 401, ...Array(7).fill(429)]);
   });
 
   test('`username` may be async, and is called once for a request', async () => {
@@ -360,6 +374,8 @@ describe('loginLimiter', () => {
     [{ username: 'email' }, /username/],
     [{ perName: [5, 900_000] }, /perName/],
     [{ perAddress: { max: 5 } }, /perAddress/],
+    [{ perName: 100 }, /perName.*\[limit, window\]/],
+    [{ count: 'successful' }, /`count`/],
     [{ window: 'soon' }, /`window`/],
     [{ key: 'auth' }, /`key`/],
     [{ rules: [{ limit: 1 }] }, /`rules`/],

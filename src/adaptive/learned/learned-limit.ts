@@ -37,7 +37,8 @@ export function learnedLimit(limit: FullLimit<Request>, options: LearnedLimitOpt
   const { key = DEFAULT_KEY, clock = systemClock, enforce, min, logger, onOutlier } = settings;
   const readClock = checkedClock(clock);
   const warnOfFault = warnOnce(logger);
-  const findClient = requestClientFinder(new AddressFinder(settings, warnOfFault), key.includes('x-forwarded-for'));
+  const addresses = new AddressFinder(settings, warnOfFault);
+  const findClient = requestClientFinder(addresses, key.includes('x-forwarded-for'), warnOfFault);
   const model = new Model(settings.for, settings.maxKeys);
   const watched = new WeakSet<Request>();
 
