@@ -9,7 +9,8 @@ import type { Entry } from './entries';
 import { CLIENTS, Visitors } from './visitors';
 
 const [DIRECT, DELAYED] = [0, 1];
-const WARM_UP_REQUESTS = 7000;
+/** With fewer, Node is still compiling during the first rounds. */
+const WARM_UP_REQUESTS = 49_000;
 /** Longer than the period of `syncEvery`, so that a round starts and ends with as much unreported. */
 const LEAD_IN_SECONDS = 0.12;
 

@@ -5,7 +5,7 @@ import type { Connection } from './connection';
 import type { Keys } from './keys';
 import { WriteBehind } from './write-behind';
 
-const MOST_WAITING = 50_000;
+const MOST_WAITING = 10_000;
 
 const ADD_NOTES = `
 redis.call('HSET', KEYS[1], unpack(ARGV, 2))
