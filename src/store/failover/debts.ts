@@ -1,6 +1,6 @@
 import type { State } from '../../algorithms';
 import { boundedMap } from '../../base';
-import { bareCheckOf, type Operation, type RuleCheck } from '../../config';
+import { bareCheckOf, DEFAULT_KEY, type Operation, type RuleCheck } from '../../config';
 import type { Clock } from '../clock';
 import type { StateName } from '../control';
 import { Tables } from '../memory';
@@ -29,7 +29,7 @@ export const onlyHoldsBan = ({ rule }: RuleCheck): boolean => rule.hidden === 'b
 export class Debts {
   /** A client's one debt is a row, with its check attached. Only several debts are kept as objects. */
   private readonly tables: Tables;
-  /** A check for each counter, limit and anchor, which a million debts can share. */
+  /** One of each kind of check, which a million debts can share. */
   private readonly checks = boundedMap<string, RuleCheck>(10_000);
 
   constructor(
@@ -130,11 +130,14 @@ export class Debts {
   }
 
   private shared(check: RuleCheck): RuleCheck {
-    const kind = `${check.counter} ${check.limit} ${check.anchor}`;
+    const { counter, limit, capacity, anchor, soft, shadow, rule } = check;
+    const kind = `${counter} ${limit} ${capacity} ${anchor} ${soft} ${shadow} ${rule.name} ${rule.alerts} ${rule.lockout?.counter}`;
     const last = this.checks.get(kind);
-    if (last?.capacity === check.capacity && last.boundaries === check.boundaries) return last;
-    this.checks.set(kind, check);
-    return check;
+    if (last && last.boundaries === check.boundaries) return last;
+    // What a `rules` function returns can hold functions, and they can hold a whole request.
+    const kept = rule.returned ? { ...check, rule: { ...rule, limit, anchor, cost: 1, key: DEFAULT_KEY } } : check;
+    this.checks.set(kind, kept);
+    return kept;
   }
 
   private load(counter: string, client: string): Debt[] {

@@ -170,6 +170,17 @@ describe('on connections of their own', () => {
     expect(await stored()).toBe(1630);
   });
 
+  test("a client's report sets off its own alerts, and not another's", async () => {
+    const rules = (key) => [{ name: 'm', limit: 1600, window: '1h', alerts: key === 'bob' ? undefined : [0.01] }];
+    const limiter = kit.limiter({ name: 'api', ...RARELY, rules });
+    const keys = [];
+    limiter.on('threshold', ({ key }) => keys.push(key));
+    await limiter.peek('first');
+    for (const key of ['ann', 'bob', 'cy']) await admitted(limiter, key, 20);
+    await limiter.close();
+    expect(keys.sort()).toEqual(['ann', 'cy']);
+  });
+
   test('a limiter that is made and closed for each request is exact', async () => {
     let allowed = 0;
     for (let made = 0; made < 30; made++) {
