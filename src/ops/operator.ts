@@ -34,9 +34,7 @@ export class Operator {
   ) {}
 
   async inspect(typed: ClientKey, scope: Scope = {}): Promise<ClientReport> {
-    await loadReturnedRules(this.limiter);
-    const key = await this.withoutStraySpaces(typed);
-    return clientReport(this.limiter, this.keyMeant(key), typeof key === 'string' ? key.trim() : '', scope);
+    return (await this.find(typed, scope)).client;
   }
 
   /** The rule that was meant. A `rules` function may yet return one of any name. */
@@ -55,11 +53,10 @@ export class Operator {
     const { control } = limiter.storage;
     // Another process may have set the override, or banned the client.
     await control.load().catch((error) => (action === 'clear-override' ? Promise.reject(error) : undefined));
-    const client = given.key === undefined ? undefined : await this.inspect(given.key);
+    const { key, client } = given.key === undefined ? {} : await this.find(given.key, {});
     // Bans and overrides outlive a deploy that removes their rule.
     const inUse = [...control.bansUntil.keys(), ...control.overrides.list(limiter.clock()).map(({ rule }) => rule)];
     const removed = action === 'unban' || action === 'clear-override' ? inUse.filter(Boolean) : [];
-    const key = given.key === undefined ? undefined : await this.withoutStraySpaces(given.key);
     const options = { ...given, key, rule: given.rule === undefined ? undefined : this.ruleMeant(given.rule, removed) };
     const preview = previewOf(limiter, action, options, client);
     const isMisspelt = client?.similar[0]?.toLowerCase() === String(given.key).trim().toLowerCase();
@@ -130,9 +127,11 @@ export class Operator {
   }
 
   /** A pasted key may bring spaces or a line end along. They stay only if a client has that very key. */
-  private async withoutStraySpaces(key: ClientKey): Promise<ClientKey> {
-    if (typeof key !== 'string' || key.trim() === key) return key;
-    return (await standingOf(this.limiter, this.keyMeant(key))).isSeen ? key : key.trim();
+  private async find(key: ClientKey, scope: Scope): Promise<{ key: ClientKey; client: ClientReport }> {
+    await loadReturnedRules(this.limiter);
+    const trimmed = typeof key === 'string' ? key.trim() : '';
+    const client = await clientReport(this.limiter, this.keyMeant(key), trimmed, scope);
+    return client.isSeen || trimmed === '' || trimmed === key ? { key, client } : this.find(trimmed, scope);
   }
 
   /** The parts of an array key are typed as a JSON list. */

@@ -224,6 +224,15 @@ describe('in the process', () => {
     await post('ban', { key: 'ann', duration: '1h' }).expect(400, /Write `for`/);
   });
 
+  test('they also stay for a recent client whose window has ended', async () => {
+    const limiter = kit.limiter({ limit: 1, window: '1s' });
+    const { post } = await open(limiter);
+    for (const key of ['bob', 'bob ', 'bob ']) await limiter.consume(key);
+    kit.clock.advance(2500);
+    await post('ban', { key: 'bob ', for: '1h' }).expect(200);
+    expect(await limiter.bans()).toMatchObject([{ key: 'bob ' }]);
+  });
+
   test('a change says what it does to a rule that is soft for this client', async () => {
     const limiter = kit.limiter({ rules: (key) => [{ name: 'monthly', limit: 2, soft: key === 'ann' }] });
     const { post } = await open(limiter);
