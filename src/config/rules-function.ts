@@ -28,12 +28,14 @@ interface Kind {
   rule: Rule;
 }
 
+const typeOf = (value: unknown): string => (value === null ? 'null' : typeof value);
+
 function optionsOf(given: Given): Kind['options'] {
   const options: Kind['options'] = [];
   for (const name in given) {
     const [varies, value] = [VARYING.has(name), given[name]];
     // A list is copied, since the app may change its own.
-    options.push({ name, varies, value: varies ? typeof value : Array.isArray(value) ? [...value] : value });
+    options.push({ name, varies, value: varies ? typeOf(value) : Array.isArray(value) ? [...value] : value });
   }
   return options;
 }
@@ -43,7 +45,7 @@ function isOfKind(given: Given, { options }: Kind): boolean {
   for (const name in given) {
     const known = options[count++];
     if (known?.name !== name) return false;
-    const value = known.varies ? typeof given[name] : given[name];
+    const value = known.varies ? typeOf(given[name]) : given[name];
     if (value !== known.value && !isDeepStrictEqual(value, known.value)) return false;
   }
   return count === options.length;

@@ -26,6 +26,13 @@ onEveryStore((kit) => {
     expect(bob.resetMs).not.toBe(ann.resetMs);
   });
 
+  test('an anchor on a window is an error, though one of null came first', async () => {
+    const anchors = { ann: new Date('2029-01-08'), bob: null };
+    const limiter = kit.limiter({ rules: (key) => [{ name: 'm', limit: 9, window: '30d', anchor: anchors[key] }] });
+    await limiter.consume('bob');
+    await expect(limiter.consume('ann')).rejects.toThrow(/anchor/);
+  });
+
   test('a middleware calls it once, with the request', async () => {
     const rules = jest.fn((req) => hourly(req.query.limit));
     const client = await clientFor(kit.middleware({ rules }));
