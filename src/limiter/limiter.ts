@@ -24,6 +24,7 @@ import {
   type Clock,
   chargedIndexes,
   checkedClock,
+  longestFlushMs,
   openStorage,
   type Result,
   type Storage,
@@ -272,7 +273,7 @@ export class InternalLimiter implements api.Limiter<unknown>, LimiterCore {
     this.waitingRoom.close();
     await this.refreshing;
     await this.leases?.close();
-    await Promise.all([store.flush(), control.flush()]);
+    await Promise.all([store.flush(), control.flush(longestFlushMs(this.settings.timeout))]);
     this.stopWatching?.();
     await close();
   }

@@ -1,5 +1,5 @@
 import type { State } from '../algorithms';
-import type { Maybe } from '../base';
+import type { Logger, Maybe } from '../base';
 import type { Operation, Rule, RuleCheck } from '../config';
 import type { Clock } from './clock';
 
@@ -72,6 +72,7 @@ export interface StoreContext {
   /** The user's clock, which then rules the store's. */
   clock: Clock | undefined;
   maxKeys: number;
+  logger: Logger;
   /** The rules in the options, so that a store can refuse at construction what it cannot count. */
   rules: Rule[];
   /** Whether other processes need its notes on clients. */
@@ -79,3 +80,6 @@ export interface StoreContext {
   /** Which of `prefetch` and `syncEvery` is set, if either is. */
   shortcut: string | undefined;
 }
+
+/** How long `close()` goes on delivering to a store that answers. */
+export const longestFlushMs = (timeoutMs: number): number => Math.max(1500, timeoutMs);

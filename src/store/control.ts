@@ -54,9 +54,9 @@ export interface Control {
 
   /**
    * Remembers notes on a client, such as its plan, for `keptMs`. `write` is called only if `digest` differs from that
-   * of the last notes, so a returning client costs one look-up.
+   * of the last notes, so a returning client costs one look-up. A one-off is a note that may never be made again.
    */
-  note(client: string, digest: number, keptMs: number, write: () => Record<string, string>): void;
+  note(client: string, digest: number, keptMs: number, write: () => Record<string, string>, isOneOff?: boolean): void;
   notesOn(client: string): Maybe<Record<string, string>>;
 
   /** Keeps a named limiter's settings where the `weir` command finds them, and adds `rules` to those of other processes. */
@@ -65,6 +65,6 @@ export interface Control {
   publishedRules(): Promise<string[]>;
   /** Every state of the limiter, a page at a time. */
   states(): AsyncIterable<StateName[]>;
-  /** Writes what is waiting to be written, for as long as `close()` may take. It never rejects. */
-  flush(): Promise<void>;
+  /** Writes what is waiting to be written, and waits for that no longer than `withinMs`. It never rejects. */
+  flush(withinMs?: number): Promise<void>;
 }

@@ -14,7 +14,7 @@ export function onSharedStore(settings: Settings, { name, rules, clock }: Storag
   const shortcut = prefetch ? 'prefetch' : syncEvery === undefined ? undefined : 'syncEvery';
   // A login's `reset(name)` goes by notes, and may be called in any process.
   const sharesNotes = settings.isLogin || settings.name !== undefined;
-  const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, rules, sharesNotes, shortcut };
+  const context: StoreContext = { name, prefix, timeoutMs, clock, maxKeys, logger, rules, sharesNotes, shortcut };
   const access = redis ? openRedis(redis, context) : (settings.store as StoreProvider).open(context);
 
   const options = { onStoreError, maxKeys, clock, timeoutMs, syncEveryMs: syncEvery, logger };

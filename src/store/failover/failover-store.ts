@@ -4,6 +4,7 @@ import { type Clock, storeClock } from '../clock';
 import {
   type Fallback,
   type LateChargeListener,
+  longestFlushMs,
   NoAnswer,
   type Result,
   type SharedStore,
@@ -18,8 +19,6 @@ import { dated, Outbox } from './outbox';
 import { Payments } from './payments';
 import { SyncTimer } from './sync-timer';
 
-/** How long `close()` goes on delivering to a store that answers. */
-export const longestFlushMs = (timeoutMs: number): number => Math.max(1500, timeoutMs);
 /** Under `syncEvery`, a process holds at most this share of what a client had left. */
 const UNREPORTED_SHARE = 1 / 16;
 

@@ -1,10 +1,9 @@
 import { clearInterval, clearTimeout, setInterval, setTimeout } from 'node:timers';
-import { ignore, inBackground } from '../../base';
+import { ignore, inBackground, type Logger, plural, warn } from '../../base';
 import { MOST_PUBLISHED_RULES } from '../../config';
 import { type Clock, systemClock } from '../clock';
 import type { StoreContext } from '../contract';
 import type { BanRecord, Control, SharedHistory, StateName } from '../control';
-import { longestFlushMs } from '../failover';
 import { Notes } from '../notes';
 import type { Override, Overrides } from '../overrides';
 import { type Command, evalOf } from './clients';
@@ -44,11 +43,13 @@ export class RedisControl implements Control {
   readonly history: SharedHistory;
   readonly refresh: Control['refresh'];
   private readonly sync: OverrideSync;
-  private readonly writes: WriteBehind<Command[]>;
+  private readonly banWrites: WriteBehind<Command[]>;
+  private readonly renewalWrites: WriteBehind<Command[]>;
   private readonly notes: Notes;
   private readonly sharedNotes: SharedNotes;
   private readonly sharesNotes: boolean;
   private readonly clock: Clock;
+  private readonly logger: Logger;
   /** Only a named limiter has any. */
   private settings: string | undefined;
   private rules: string[] = [];
@@ -59,16 +60,18 @@ export class RedisControl implements Control {
   constructor(
     private readonly connection: Connection,
     private readonly keys: Keys,
-    { clock = systemClock, maxKeys, sharesNotes }: StoreContext,
+    { clock = systemClock, maxKeys, sharesNotes, logger }: StoreContext,
   ) {
     this.sharesNotes = sharesNotes;
     this.clock = clock;
+    this.logger = logger;
     this.sync = new OverrideSync(connection, keys.own('overrides'), clock, () => this.renew());
     this.refresh = this.sync.refresh.bind(this.sync);
     this.overrides = this.sync.overrides;
     this.bansUntil = this.sync.bansUntil;
     this.history = redisHistory(connection, keys);
-    this.writes = new WriteBehind(connection, MOST_BANS, (commands) => commands);
+    this.banWrites = new WriteBehind(connection, (commands) => commands);
+    this.renewalWrites = new WriteBehind(connection, (commands) => commands);
     this.notes = new Notes(maxKeys);
     this.sharedNotes = new SharedNotes(connection, keys, this.notes);
     // A lazy client is for its owner, or for a request, to connect.
@@ -96,14 +99,14 @@ export class RedisControl implements Control {
     const { rule, manual, until } = ban;
     // Rounded up, so that a run of bans is one change for the other processes to read.
     const hour = Math.ceil(until / HOUR_MS) * HOUR_MS;
-    if (manual) this.writes.add(`bans ${rule} ${hour}`, this.sync.extendBans(rule, hour));
+    if (manual) this.banWrites.add(`bans ${rule} ${hour}`, this.sync.extendBans(rule, hour));
     const now = this.clock();
     const args = [memberOf(ban), until, now - HOUR_MS, Math.max(0, Math.ceil(until - now)) + HOUR_MS];
-    this.writes.add(memberOf(ban), [evalOf(ADD_BAN, [this.keys.own('bans')], args)]);
+    this.banWrites.add(memberOf(ban), [evalOf(ADD_BAN, [this.keys.own('bans')], args)]);
   }
 
   async bans(now: number, most: number): Promise<BanRecord[]> {
-    await this.writes.flush();
+    await this.banWrites.flush();
     const pairs = pairsOf(await this.connection.command(evalOf(READ_BANS, [this.keys.own('bans')], [-most])));
     const records = pairs.reverse().map(([member, until]) => {
       const [counter, client, rule, manual] = JSON.parse(member);
@@ -121,12 +124,13 @@ export class RedisControl implements Control {
     const keys = [this.keys.own('imported')];
     if ((await this.connection.command({ name: 'get', keys, args: [] })) !== null) return;
     await find();
-    await this.writes.flush();
+    await this.banWrites.flush();
     await this.connection.command({ name: 'set', keys, args: ['1', 'EX', SETTINGS_KEPT_SECONDS] });
   }
 
-  note(client: string, digest: number, keptMs: number, write: () => Record<string, string>): void {
-    if (this.notes.add(client, digest, keptMs, write) && this.sharesNotes) this.sharedNotes.share(client, keptMs);
+  note(client: string, digest: number, keptMs: number, write: () => Record<string, string>, isOneOff = false): void {
+    if (this.notes.add(client, digest, keptMs, write) && this.sharesNotes)
+      this.sharedNotes.share(client, keptMs, isOneOff);
   }
 
   async notesOn(client: string): Promise<Record<string, string>> {
@@ -155,10 +159,11 @@ export class RedisControl implements Control {
       yield page.map((key) => this.keys.nameOf(key));
   }
 
-  flush(): Promise<void> {
+  flush(withinMs?: number): Promise<void> {
+    const queues = [this.banWrites, this.renewalWrites, this.sharedNotes.writes];
     return new Promise((resolve) => {
-      const deadline = setTimeout(resolve, longestFlushMs(this.connection.watchdog.timeoutMs));
-      void this.flushQueues().then(() => resolve(clearTimeout(deadline)));
+      const deadline = withinMs && setTimeout(resolve, withinMs);
+      void Promise.all(queues.map((queue) => queue.flush())).then(() => resolve(clearTimeout(deadline)));
     });
   }
 
@@ -167,29 +172,30 @@ export class RedisControl implements Control {
     clearInterval(this.renewals);
     this.stopWatching();
     this.sync.stop();
-    this.writes.stop();
-    this.sharedNotes.writes.stop();
-  }
-
-  private flushQueues(): Promise<unknown> {
-    return Promise.all([this.writes.flush(), this.sharedNotes.writes.flush()]);
+    this.renewalWrites.stop();
+    const lost = this.banWrites.stop() + this.sharedNotes.writes.stop();
+    if (lost > 0)
+      warn(
+        this.logger,
+        `close() dropped ${plural(lost, 'record')} of bans or of clients' last limits: Redis did not take them in time.`,
+      );
   }
 
   /** Every key expires, so a limiter that still runs renews those that it keeps for good. */
   private renew(): void {
     const { settings } = this;
-    this.writes.add('overrides', this.sync.renewal());
+    this.renewalWrites.add('overrides', this.sync.renewal());
     if (settings !== undefined) {
-      this.writes.add('settings', [
+      this.renewalWrites.add('settings', [
         { name: 'set', keys: [this.keys.own('settings')], args: [settings, 'EX', SETTINGS_KEPT_SECONDS] },
       ]);
       const scores = this.rules.map((rule): [string, number] => [rule, Date.now()]);
       if (scores.length > 0)
-        this.writes.add('rules', [
+        this.renewalWrites.add('rules', [
           setScores(this.keys.own('rules'), scores, 1000 * SETTINGS_KEPT_SECONDS, MOST_PUBLISHED_RULES),
         ]);
       this.renewals ??= inBackground(() => setInterval(() => this.renew(), 6 * HOUR_MS).unref());
     }
-    void this.flushQueues();
+    void this.flush();
   }
 }

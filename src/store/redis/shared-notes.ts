@@ -3,9 +3,7 @@ import type { Notes } from '../notes';
 import { type Command, evalOf, type Reply } from './clients';
 import type { Connection } from './connection';
 import type { Keys } from './keys';
-import { WriteBehind } from './write-behind';
-
-const MOST_WAITING = 10_000;
+import { MOST_WAITING, WriteBehind } from './write-behind';
 
 const ADD_NOTES = `
 redis.call('HSET', KEYS[1], unpack(ARGV, 2))
@@ -26,12 +24,13 @@ export class SharedNotes {
     private readonly keys: Keys,
     private readonly own: Notes,
   ) {
-    this.writes = new WriteBehind(connection, MOST_WAITING, (write, client) => this.commandsOf(write, client));
+    this.writes = new WriteBehind(connection, (write, client) => this.commandsOf(write, client));
   }
 
-  /** Queues this process's notes on a client. With no room, the client's next request tries again. */
-  share(client: string, keptMs: number): void {
-    if (!this.writes.add(detach(client), { keptMs, notes: this.own.on(client) })) this.own.expire(client);
+  /** Queues this process's notes on a client. With no room, its next request tries again, so a one-off gets more room. */
+  share(client: string, keptMs: number, isOneOff: boolean): void {
+    const write = { keptMs, notes: this.own.on(client) };
+    if (!this.writes.add(detach(client), write, isOneOff ? 2 * MOST_WAITING : MOST_WAITING)) this.own.expire(client);
   }
 
   /** None if Redis does not answer. */

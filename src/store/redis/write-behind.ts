@@ -4,6 +4,7 @@ import { type Command, replyCode } from './clients';
 import type { Connection } from './connection';
 
 const DELAY_MS = 250;
+export const MOST_WAITING = 100_000;
 const WRITES_AT_ONCE = 256;
 
 /** Writes that no request waits for, and that do no harm if they run twice. In an outage they wait for Redis. */
@@ -15,14 +16,13 @@ export class WriteBehind<Write extends {}> {
 
   constructor(
     private readonly connection: Connection,
-    private readonly mostWaiting: number,
     /** Called when it is time to send. The commands run in order. */
     private readonly commandsOf: (write: Write, name: string) => Command[],
   ) {}
 
   /** False if there is no room for it. */
-  add(name: string, write: Write): boolean {
-    const hasRoom = this.waiting.size < this.mostWaiting || this.waiting.has(name);
+  add(name: string, write: Write, mostWaiting = MOST_WAITING): boolean {
+    const hasRoom = this.waiting.size < mostWaiting || this.waiting.has(name);
     if (hasRoom) this.waiting.set(name, write);
     this.timer ??= inBackground(() => setTimeout(() => this.flush(), DELAY_MS).unref());
     return hasRoom;
@@ -55,9 +55,11 @@ export class WriteBehind<Write extends {}> {
     return true;
   }
 
-  /** Drops what is waiting. */
-  stop(): void {
+  /** Drops what is waiting, and returns how many writes that was. */
+  stop(): number {
+    const { size } = this.waiting;
     clearTimeout(this.timer);
     this.waiting.clear();
+    return size;
   }
 }

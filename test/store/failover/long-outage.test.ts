@@ -276,7 +276,7 @@ describe.each(['earned', 'manual'])('a short ban, %s in an outage', (kind) => {
 });
 
 scenario(
-  'a ban made in an outage is listed afterwards, however many clients have had their limits noted',
+  'a ban made in an outage is listed and can be lifted, however many clients have had their limits noted',
   async (rig) => {
     await rig.start();
     const options = { limit: () => 10, window: '1h' };
@@ -289,6 +289,11 @@ scenario(
     await limiter.ban('ann', '1h');
     rig.server.thaw();
     expect(await until(async () => (await operator.bans())[0], 30_000)).toMatchObject({ key: 'ann', manual: true });
+    // A ban resolves once all that waits is written.
+    await limiter.ban('bob', '1h');
+    expect(await operator.peek('ann')).toMatchObject({ outcome: 'banned' });
+    await rig.witness({ ...options, window: '2h' }).unban('ann');
+    await until(async () => (await operator.peek('ann')).allowed);
   },
   URL_ONLY,
 );
@@ -319,6 +324,46 @@ scenario(
     expect(rig.warnings).toHaveLength(1);
     await limiter.close();
     expect(rig.warnings.slice(1)).toEqual([expect.stringMatching(/137/)]);
+  },
+  URL_ONLY,
+);
+
+scenario(
+  'close() in an outage warns of the notes that it drops',
+  async (rig) => {
+    await rig.start();
+    const limiter = rig.limiter({ limit: () => 10 });
+    await rig.server.kill();
+    await Promise.all(Array.from({ length: 137 }, (_, key) => limiter.peek(key)));
+    await limiter.close();
+    expect(rig.warnings.slice(1)).toEqual([expect.stringMatching(/137 records/)]);
+  },
+  URL_ONLY,
+);
+
+scenario(
+  'a debt does not hold on to what the functions in a returned rule can see',
+  async (rig) => {
+    await rig.start();
+    const kept = await runFast(
+      1,
+      `require('node:v8').setFlagsFromString('--expose-gc');
+      const gc = require('node:vm').runInNewContext('gc');
+      const jobs = [];
+      const rules = (id) => {
+        const job = { id };
+        jobs.push(new WeakRef(job));
+        return [{ name: 'm', limit: 1000, calendar: 'month', anchor: 1.7e12 + 1000 * id, key: () => job.id }];
+      };
+      const limiter = createLimiter({ redis: '${rig.redis}', timeout: '10s', syncEvery: '1h', rules });
+      for (let id = 0; id < 50; id++) await limiter.consume(id);
+      await sleep(0);
+      gc();
+      console.log(jobs.filter((job) => job.deref()).length);
+      await limiter.close();`,
+    );
+    // The first and the last may still be in use.
+    expect(kept).toBeLessThanOrEqual(3);
   },
   URL_ONLY,
 );
