@@ -46,7 +46,7 @@ export class AddressFinder {
   private readonly warnedOfPeers = new Set<boolean>();
 
   constructor(
-    private readonly settings: AddressSettings,
+    readonly settings: AddressSettings,
     private readonly warn: (message: string) => void,
   ) {
     const { trustProxy, ipHeader = 'x-forwarded-for' } = settings;

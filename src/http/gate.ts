@@ -1,4 +1,4 @@
-import { after, afterUserCall, type Maybe, pause, show, WeirError, warnOnce } from '../base';
+import { after, afterUserCall, ignore, type Maybe, pause, show, WeirError, warnOnce } from '../base';
 import type { ClientFinder } from '../config';
 import { InternalDecision, InternalLimiter } from '../limiter';
 import { afterResponse, dependsOnStatus } from './after-response';
@@ -56,7 +56,8 @@ export class Gate {
     );
     const { rules, rulesFunction, book } = this.limiter.policy;
     this.behindProxy = [book.inherited, ...rules].some((rule) => rule.key.includes('x-forwarded-for'));
-    this.findClient = requestClientFinder(this.addresses, this.behindProxy, this.warn);
+    // A login's key function is ours, and returns whatever name a visitor types.
+    this.findClient = requestClientFinder(this.addresses, this.behindProxy, isLogin ? ignore : this.warn);
     this.preflights = new Preflights(this.limiter, [this.behindProxy ? 'x-forwarded-for' : 'ip']);
     if (credentialsPerIp !== false && (rulesFunction || rules.some(readsCredential)))
       this.guard = new CredentialGuard(

@@ -20,12 +20,15 @@ function redirectsBack(exchange: Exchange): boolean {
 /** The form's own page is a 200 whatever name is sent with it, and must not clear that name's failures. */
 const asksForForm = (exchange: Exchange): boolean => /^(GET|HEAD|OPTIONS)$/.test(exchange.method) && hasBody(exchange);
 
+/** Where the app has its own `count`. A request for the form must still not pass for a success. */
+export const isPlainFailure = (exchange: Exchange, status: number): boolean => status >= 400 || asksForForm(exchange);
+
 /** A login has failed if its status is 400 or more, or if it redirects to its own path, as a form does to ask again. */
 export function loginFailureTest(logger: Logger): (exchange: Exchange, status: number) => boolean {
   let redirects = 0;
   let hasFailed = false;
   return (exchange, status) => {
-    const isFailure = status >= 400 || (status >= 300 && redirectsBack(exchange)) || asksForForm(exchange);
+    const isFailure = isPlainFailure(exchange, status) || (status >= 300 && redirectsBack(exchange));
     hasFailed ||= isFailure;
     if (status >= 300 && !hasFailed && ++redirects === REDIRECTS_BEFORE_WARNING) {
       const advice = 'If a failed login redirects to another path, give a `count` function, or nothing is limited';

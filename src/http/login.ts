@@ -13,7 +13,7 @@ import {
 } from '../config';
 import { type Decision, type InternalDecision, type InternalLimiter, mixIn } from '../limiter';
 import { foldName } from './fold-name';
-import { loginFailureTest } from './login-failure';
+import { isPlainFailure, loginFailureTest } from './login-failure';
 import type { HttpOptions, Key } from './options';
 import { NO_CLIENT } from './request-clients';
 import { entries, type HttpSettings, key, readHttpOptions } from './schema';
@@ -21,7 +21,7 @@ import { entries, type HttpSettings, key, readHttpOptions } from './schema';
 type LoginRule<Req> =
   readonly [limit: Count, window: Duration] | (RuleOptions<Req, Key<Req>> & { key?: undefined }) | false;
 
-interface OwnLoginOptions<Req> {
+interface OwnLoginOptions<Req, Res> {
   /** The name that the request tries. Anything but text or a number counts under the address alone. */
   username: (req: Req) => unknown;
   /** Failures for one name from one address. Default: 5. */
@@ -30,6 +30,8 @@ interface OwnLoginOptions<Req> {
   window?: Duration;
   /** Once `limit` is spent, refuse for this long, then start afresh. Each repeat takes a list's next. Default: none. */
   lockout?: Duration | readonly Duration[];
+  /** What counts. A function returns true for a failure. Default: `'failed'`. */
+  count?: Exclude<HttpOptions<Req, Res>['count'], 'successful'>;
   /** Failures from one address, whatever the name. Default: `[50, '15m']`. */
   perAddress?: LoginRule<Req>;
   /** Failures for one name, from everywhere. Default: `[100, '1d']`. */
@@ -49,22 +51,20 @@ const SHARED = [
   'timeout',
   'maxKeys',
   'clock',
-  'logger',
   'skip',
   'trustProxy',
   'ipHeader',
   'ipv6Subnet',
   'allow',
   'deny',
-  'count',
   'headers',
   'message',
   'status',
 ] as const;
 
-/** The options of `loginLimiter`, but for `handler`. `count` says what a failure is, and is `'failed'` by default. */
-export type LoginOptions<Req, Res> = Unsettable<OwnLoginOptions<Req>> &
-  Pick<HttpOptions<Req, Res>, (typeof SHARED)[number]>;
+/** The options of `loginLimiter`, but for `handler`. */
+export type LoginOptions<Req, Res> = Unsettable<OwnLoginOptions<Req, Res>> &
+  Pick<HttpOptions<Req, Res>, (typeof SHARED)[number] | 'logger'>;
 
 const PAIR_RULE = 'name-and-address';
 const NAME_RULE = 'name';
@@ -138,7 +138,7 @@ export function readLoginOptions(options: unknown): HttpSettings {
   return {
     ...settings,
     isLogin: true,
-    isFailure: settings.count === 'failed' ? loginFailureTest(settings.logger) : undefined,
+    isFailure: settings.count === 'failed' ? loginFailureTest(settings.logger) : isPlainFailure,
   };
 }
 
@@ -154,7 +154,7 @@ export function noteSpentPairs(limiter: InternalLimiter): void {
     const name = clients[checks.findIndex(({ rule }) => rule.name === NAME_RULE)] ?? nameIn(clients[0]);
     if (name === undefined) return;
     const keptMs = 2 * Math.min(Math.max(pair.resetMs, checks[0].windowMs), is.MAX_DURATION_MS);
-    limiter.storage.control.note(name, mixIn(0, clients[0]), keptMs, () => ({ [`pair:${clients[0]}`]: '' }));
+    limiter.storage.control.note(name, mixIn(0, clients[0]), keptMs, () => ({ [`pair:${clients[0]}`]: '' }), true);
   };
   limiter.on('allowed', note).on('refused', note).on('banned', note);
 }

@@ -12,6 +12,8 @@ export const NO_CLIENT = Symbol('no client');
 const WHOLE_IPV6 =
   'the `key` function returned an IPv6 address. A user has a whole network of those, and gets a new count with each. Return nothing in place of `req.ip`: the limiter then counts the network.';
 
+const isIpv6 = (text: string): boolean => /^[\da-f]{1,4}:[\da-f:]+$/i.test(text) && Array.isArray(parseAddress(text));
+
 /** `behindProxy` says how to read the address where another kind of key falls back to it. */
 export function requestClientFinder(
   addresses: AddressFinder,
@@ -27,7 +29,7 @@ export function requestClientFinder(
         if (result === NO_CLIENT) return '';
         const text = keyFunctionText(result);
         if (text === undefined) return fallback(exchange);
-        if (/^[\da-f]{1,4}:[\da-f:]+$/i.test(text) && Array.isArray(parseAddress(text))) warn(WHOLE_IPV6);
+        if (isIpv6(text) && addresses.settings.ipv6Subnet < 128) warn(WHOLE_IPV6);
         return textId(text);
       });
     }

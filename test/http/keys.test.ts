@@ -31,6 +31,12 @@ describe('keys', () => {
     expect(kit.warnings).toEqual(Array(warnings).fill(expect.stringContaining('IPv6')));
   });
 
+  test('where each IPv6 address is a client anyway, a function may return one', async () => {
+    const client = await clientFor(kit.middleware({ key: () => '2001:db8::1', ipv6Subnet: 128 }));
+    await client.get('/');
+    expect(kit.warnings).toEqual([]);
+  });
+
   test('keys of different kinds never collide', async () => {
     const settings = ['auth', { header: 'x-a' }, { header: 'x-b' }, byUser, 'ip', [byUser, 'ip']];
     const keys = [];

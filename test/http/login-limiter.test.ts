@@ -306,6 +306,18 @@ describe('loginLimiter', () => {
     expect(seen).toEqual([401, 401, 200, 401, 401, ...Array(7).fill(429)]);
   });
 
+  test.each(['all', (_req, res) => res.statusCode === 401])('nor does it with a `count` of %p', async (counted) => {
+    const logins = kit.middleware({ username: (req) => req.body?.username, count: counted }, loginLimiter);
+    const send = lambdaFor(express.json(), logins, (req, res) => res.sendStatus(req.method === 'POST' ? 401 : 200));
+    const seen = await statuses(12, (i) => send({ method: i % 3 === 2 ? 'GET' : 'POST', body: { username: 'ann' } }));
+    expect(count(seen, 401)).toBe(counted === 'all' ? 4 : 5);
+  });
+
+  test('a name that looks like an IPv6 address is no cause for a warning', async () => {
+    await loginWith()('2001:db8::1');
+    expect(kit.warnings).toEqual([]);
+  });
+
   test('`username` may be async, and is called once for a request', async () => {
     const username = jest.fn(async (req) => req.body.username);
     const login = loginWith({ username, limit: 1 });
