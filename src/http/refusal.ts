@@ -1,4 +1,3 @@
-import Negotiator from 'negotiator';
 import { afterUserCall, perDuration, plural, show, spokenWait, WeirError } from '../base';
 import { type AnyCheck, isCount, wholeCostOf } from '../config';
 import type { InternalDecision } from '../limiter';
@@ -24,10 +23,10 @@ export const jsonBody = (value: unknown): Body => bodyOf('application/json', JSO
 /** As a browser does when it follows a link or posts a form. A script's `fetch` accepts anything, and gets JSON. */
 function prefersHtml(exchange: Exchange): boolean {
   const accept = exchange.header('accept') ?? '';
-  return (
-    /text\//i.test(accept) &&
-    new Negotiator({ headers: { accept } }).mediaType(['application/json', 'text/html']) === 'text/html'
-  );
+  if (!/text\//i.test(accept)) return false;
+  // The library is loaded at a browser's first refusal, since it would slow every start-up.
+  const { Negotiator } = require('./negotiator') as typeof import('./negotiator');
+  return new Negotiator({ headers: { accept } }).mediaType(['application/json', 'text/html']) === 'text/html';
 }
 
 function defaultBody(exchange: Exchange | undefined, message: string, retryAfter?: number): Body {

@@ -14,14 +14,14 @@ interface Entry {
 
 /** The latest notes on each recent client, in this process. */
 export class Notes {
-  private readonly byClient: BoundedMap<string, Entry>;
+  /** Made at the first note, since a plain limiter writes none and need not load the library at start-up. */
+  private byClient: BoundedMap<string, Entry> | undefined = undefined;
 
-  constructor(maxKeys: number) {
-    this.byClient = boundedMap(Math.min(maxKeys, MOST_CLIENTS));
-  }
+  constructor(private readonly maxKeys: number) {}
 
   /** True if the notes are new, or due to be written again. */
   add(client: string, version: string, keptMs: number, write: () => Record<string, string>): boolean {
+    this.byClient ??= boundedMap(Math.min(this.maxKeys, MOST_CLIENTS));
     const known = this.byClient.get(client);
     const now = Date.now();
     if (known?.version === version && now < known.renewAt) return false;
@@ -34,14 +34,14 @@ export class Notes {
 
   /** Makes a client's notes due to be written again. */
   expire(client: string): void {
-    const known = this.byClient.peek(client);
+    const known = this.byClient?.peek(client);
     if (known) known.renewAt = 0;
   }
 
   forget(client: Forgotten): void {
-    for (const [name, entry] of [...this.byClient.entries()]) {
+    for (const [name, entry] of [...(this.byClient?.entries() ?? [])]) {
       const others = Object.entries(entry.notes).filter(([field, value]) => !client.isInNote(name, field, value));
-      if (client.ownsNotes(name)) this.byClient.delete(name);
+      if (client.ownsNotes(name)) this.byClient?.delete(name);
       // The version may name the client too.
       else if (others.length < Object.keys(entry.notes).length)
         Object.assign(entry, { version: '', notes: Object.fromEntries(others) });
@@ -49,6 +49,6 @@ export class Notes {
   }
 
   on(client: string): Record<string, string> {
-    return this.byClient.get(client)?.notes ?? {};
+    return this.byClient?.get(client)?.notes ?? {};
   }
 }
