@@ -8,7 +8,7 @@ const MISSING_REDIS = withHelp(
   'the-limit-is-several-times-too-high',
 );
 const IN_WORKER = withHelp(
-  "this process is one of several workers, and each counts in its own memory, so 4 workers allow 4 times the limit. To share the counts, write `redis: process.env.REDIS_URL`, or `store: flexibleStore('cluster')` with no Redis (docs/workers.md). To count in each worker on purpose, write `redis: false`.",
+  "this process is one of several workers, and each counts in its own memory, so 4 workers allow 4 times the limit. To share the counts, write `redis: process.env.REDIS_URL` and set that variable. With no Redis, copy the program in docs/workers.md, whose primary and workers use `store: flexibleStore('cluster')`. To count in each worker on purpose, write `redis: false`.",
   'the-limit-is-several-times-too-high',
 );
 

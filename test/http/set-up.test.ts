@@ -118,6 +118,16 @@ describe.each(Object.keys(ADAPTERS))('on %s', (name) => {
     );
   });
 
+  test.each(['x-forwarded-for', 'x-real-ip'])(
+    'the first request through an untrusted nginx that sends %s: one warning',
+    async (header) => {
+      const requestOf = () => ['127.0.0.1', { [header]: '192.0.2.1' }];
+      expect(await warningsAfter({}, requestOf, { count: 1 })).toEqual(
+        oneWith(header, '`trustProxy: 1', 'each limiter'),
+      );
+    },
+  );
+
   test('a lone proxy on the internet: one warning, once it has brought the first 1,000 requests', async () => {
     expect(await warningsAfter({}, via(visitor, '198.18.0.1'), { count: 1000 })).toEqual(oneWith('198.18.0.1'));
   });
@@ -242,5 +252,7 @@ test("Express's own `trust proxy` is checked too", async () => {
   const send = lambdaFor(app);
   for (let i = 0; i < 250; i++)
     await send({ address: PROXY, headers: { 'x-forwarded-for': `${visitor(i)}, 10.0.0.7` } });
-  expect(kit.warnings).toEqual([expect.stringMatching(/100 requests.*10\.0\.0\.7.*`trustProxy: 2`.*`trust proxy`/)]);
+  expect(kit.warnings).toEqual([
+    expect.stringMatching(/100 requests.*10\.0\.0\.7.*`trustProxy: 2`.*set\('trust proxy', 2\)/),
+  ]);
 });

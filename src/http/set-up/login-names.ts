@@ -2,7 +2,7 @@ import { type Logger, warn, withHelp } from '../../base';
 
 const NAMELESS_BEFORE_WARNING = 5;
 const NO_NAME = withHelp(
-  `loginLimiter's \`username\` found no name in its first ${NAMELESS_BEFORE_WARNING} requests, so only addresses were limited. Mount it after the body parser, and check the field's name.`,
+  `loginLimiter's \`username\` found no name in its first ${NAMELESS_BEFORE_WARNING} requests, so only addresses were limited. Mount it after the body parser (for an HTML form, \`express.urlencoded()\`), and check the field's name.`,
   'clients-get-round-the-limit',
 );
 

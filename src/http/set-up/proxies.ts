@@ -105,14 +105,14 @@ export class ProxyEvidence implements AddressObserver {
     const isRoundOver = this.sample.size % ROUND === 0;
     const isProven =
       !client.address ||
-      (header === finder.header && this.isPlainlyProxy(finder, exchange, client, trustsNone)) ||
+      ((trustsNone || header === finder.header) && this.isPlainlyProxy(finder, exchange, client, trustsNone)) ||
       (isRoundOver && isConvincing(source, tally, this.sample));
     if (!isProven) return;
     this.sample.close();
     this.warn(warningOf(finder, client, unread, tally, trustsNone));
   }
 
-  /** Whether one request with the limiter's own header is evidence enough, so that a developer need not send a hundred. */
+  /** Whether one request is evidence enough, so that a developer who tries an app behind nginx need not send a hundred. */
   private isPlainlyProxy(
     finder: AddressFinder,
     exchange: Exchange,
@@ -166,9 +166,11 @@ function warningOf(
       ? 'no proxy is trusted'
       : 'that peer is not trusted';
   const line = isOwnHeader ? `trustProxy: ${hops}` : `trustProxy: ${hops}, ipHeader: '${header}'`;
-  const others = isOwnHeader
-    ? " Express's `trust proxy` takes the same number, and both take a list of addresses."
-    : '';
-  const warning = `${seen}, but ${cause}, so its clients count as one. If it is your proxy, write \`${line}\` in the limiter's options.${others}`;
+  // A limiter's own `trustProxy` wins over the app's setting, so that is no cure for a limiter that has one.
+  const forAll =
+    isOwnHeader && finder.settings.trustProxy === undefined
+      ? ` On Express, \`app.set('trust proxy', ${hops})\` does that for all of them.`
+      : '';
+  const warning = `${seen}, but ${cause}, so its clients count as one. If it is your proxy, write \`${line}\` in the options of each limiter.${forAll}`;
   return withHelp(warning, 'everyone-is-limited-together');
 }
