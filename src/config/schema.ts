@@ -134,7 +134,7 @@ export type Settings = Parsed<ReturnType<typeof commonEntries>> & {
   /** Whether it limits HTTP requests, or came from `createLimiter`. */
   kind: 'middleware' | 'limiter';
   /** More to publish with the settings, so that the `weir` command can rebuild this kind of limiter. */
-  published?: object;
+  published?: { isLogin: boolean; count: unknown };
   methods?: RuleLists;
   routes?: RuleLists;
   ipv6Subnet?: number;

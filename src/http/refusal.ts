@@ -80,7 +80,8 @@ function adviceFor(retryAfter: number | undefined): string {
   return retryAfter === undefined ? 'This request can never fit.' : `Try again in ${spokenWait(retryAfter * 1000)}.`;
 }
 
-export function refusalFor({ status, message }: HttpSettings, exchange: Exchange, decision: InternalDecision): Refusal {
+export function refusalFor(settings: HttpSettings, exchange: Exchange, decision: InternalDecision): Refusal {
+  const { status, message } = settings;
   const retryAfter = decision.retryAfterMs === Infinity ? undefined : seconds(decision.retryAfterMs);
   if (decision.outcome === 'denied') return failure(403, 'Requests from this address are not allowed.', exchange);
   if (decision.outcome === 'unavailable')
@@ -103,7 +104,9 @@ export function refusalFor({ status, message }: HttpSettings, exchange: Exchange
         return type ? { type: String(type), text: typeof given === 'string' ? given : usual.text } : usual;
       });
     if (message !== undefined) return bodyFrom(message);
-    const text = `Rate limit exceeded: ${describeLimit(decision)}${nameOfRule(decision)}. ${adviceFor(retryAfter)}`;
+    // The names of a login's rules, such as `name-and-address`, mean nothing to a visitor who has mistyped a password.
+    const name = settings.published?.isLogin ? '' : nameOfRule(decision);
+    const text = `Rate limit exceeded: ${describeLimit(decision)}${name}. ${adviceFor(retryAfter)}`;
     return asksForProblem(exchange) ? bodyFrom(text) : defaultBody(exchange, text, retryAfter);
   };
   return { ...refusalOf(status, retryAfter, body), isForHandler: true };

@@ -315,6 +315,14 @@ describe('loginLimiter', () => {
     expect(count(await statuses(10, (i) => login(undefined, i % 2 ? 'right' : 'wrong')), 401)).toBe(3);
   });
 
+  test('the refusal does not show a visitor the name of the rule', async () => {
+    const login = formBehind(kit.middleware({ username: () => 'ann' }, loginLimiter), checkPassword);
+    await statuses(5, () => login('ann'));
+    expect((await login('ann')).body.message).toBe(
+      'Rate limit exceeded: 5 requests per 15 minutes. Try again in 15 minutes.',
+    );
+  });
+
   test('mounted before the body parser, five typos lock nobody out', async () => {
     const middleware = kit.middleware({ username: (req) => req.fields?.username }, loginLimiter);
     const login = formBehind(middleware, checkPassword);
