@@ -27,4 +27,4 @@ export { RateLimitExceeded } from './rate-limit-exceeded';
 export { measuresCost } from './reservation';
 export { isRepeat, lessWhatIsPaid, twinsOf } from './shared-counts';
 export type * from './types';
-export { isOfRule, usagePages } from './usage/pages';
+export { isOfRule, usagePages, whyNothingIsKept } from './usage/pages';

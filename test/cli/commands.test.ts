@@ -269,6 +269,16 @@ describe('on Redis', () => {
     expect(await json('usage', 'api')).toMatchObject([{ key: 'Müller GmbH', used: 1 }]);
   });
 
+  test('`usage --ended` says so if no rule keeps its usage', async () => {
+    const limiter = kit.limiter({ limit: 4, calendar: 'day' });
+    await limiter.consume('ann');
+    await limiter.close();
+    expect(await weir('usage', 'api', '--ended')).toMatchObject({
+      stderr: expect.stringContaining('`soft: true`'),
+      code: 0,
+    });
+  });
+
   test('keys that differ look different, in every format and view', async () => {
     const cells = {
       'a\n': 'a\\u000a',

@@ -57,6 +57,19 @@ onEveryStore((kit) => {
       expect(used(await ended(limiter))).toEqual(expected);
     });
 
+    test('an export of ended periods warns if the rule keeps none', async () => {
+      const rules = [MONTHLY, { name: 'daily', limit: 5, calendar: 'day' }];
+      const limiter = kit.limiter({ name: 'api', rules });
+      await Promise.all([ended(limiter), ended(limiter, { rule: 'monthly' }), rowsOf(limiter, { rule: 'daily' })]);
+      expect(kit.warnings).toEqual([]);
+      await ended(limiter, { rule: 'daily' });
+      await ended(kit.limiter({ limit: 5, calendar: 'month' }));
+      expect(kit.warnings).toEqual([
+        expect.stringMatching(/the rule daily keeps no usage.*`soft: true`/),
+        expect.stringContaining('no rule keeps its usage'),
+      ]);
+    });
+
     test('a request that another rule refuses is not in it, and leaves nothing', async () => {
       const limiter = kit.limiter({ rules: [MONTHLY, { name: 'all', limit: 3, window: '1h', key: () => 'everyone' }] });
       await admitted(limiter, 'ann', 5);

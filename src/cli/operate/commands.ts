@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Command, Option } from 'commander';
 import { is, MOST_PUBLISHED_ADDRESSES, validateArgument } from '../../config';
-import { type Inspection, listBans, type Scope } from '../../limiter';
+import { type Inspection, listBans, type Scope, whyNothingIsKept } from '../../limiter';
 import {
   type Action,
   addressIn,
@@ -106,6 +106,8 @@ function usage(_name: string, { rule, ended }: { rule?: string; ended?: boolean 
       ended &&
       !operator.limiter.policy.knownRules().some(({ name }) => name.toLowerCase() === rule?.trim().toLowerCase());
     const options = { rule: rule === undefined || isFormer ? rule : operator.ruleMeant(rule), ended };
+    const notKept = ended && whyNothingIsKept(operator.limiter, options.rule);
+    if (notKept) note(escaped(notKept));
     for await (const text of format(withProgress(exportedUsage(operator.limiter, options)))) {
       if (process.stdout.write(text)) continue;
       // A reader that has seen enough, such as `head`, closes the pipe.

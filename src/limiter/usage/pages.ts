@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { WeirError } from '../../base';
+import { WeirError, warn } from '../../base';
 import { type AnyCheck, is, namesOf, noSuchRule, optionsObject, type Rule, validateArgument } from '../../config';
 import { isKeptCounter, keptCounterOf, longestFlushMs, type StateName } from '../../store';
 import { refuseOnOtherStore, rulesThatMayCount } from '../admin';
@@ -22,6 +22,16 @@ const EVICTED =
 export function isOfRule(row: { rule: string }, name: string, known: Rule[]): boolean {
   const isScoped = ({ scope }: Rule): boolean => row.rule === `${scope} ${name}`;
   return row.rule === name || row.rule.split(' or ').includes(name) || known.some(isScoped);
+}
+
+/** A warning for an export of ended periods that no rule keeps. Without it, an invoice job finds no rows, and bills nobody. */
+export function whyNothingIsKept(
+  { policy }: Pick<LimiterCore, 'policy'>,
+  name: string | undefined,
+): string | undefined {
+  const rules = policy.rules.filter((rule) => name === undefined || rule.name === name);
+  if (policy.rulesFunction || rules.length === 0 || rules.some(({ keepMs }) => keepMs)) return undefined;
+  return `${name === undefined ? 'no rule keeps its' : `the rule ${name} keeps no`} usage once a period has ended. To bill from a \`calendar\` rule, give it \`soft: true\` or \`keep: '62d'\`.`;
 }
 
 /** The count and the kept usage that a client may have under each calendar rule. */
@@ -69,6 +79,8 @@ export async function* usagePages(
   const { rule, key, ended } = validateArgument(usageOptions, options, 'options');
   const { storage, policy } = limiter;
   refuseOnOtherStore(limiter, '`usage` needs `redis` to find every key');
+  const notKept = ended && whyNothingIsKept(limiter, rule);
+  if (notKept) warn(limiter.settings.logger, notKept);
   // What this process holds back belongs in its own export.
   await storage.store.flush(longestFlushMs(limiter.settings.timeout));
   await storage.overrides.load();
