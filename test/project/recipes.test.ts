@@ -45,7 +45,7 @@ onEveryStore((kit) => {
   test('the soft rule and the invoice job bill a month of requests', async () => {
     kit.clock.now = Date.UTC(2020, 0, 7);
     const authenticated = express().use((_req, res, next) => {
-      res.locals.accountId = 'acme';
+      res.locals.account = { id: 'acme' };
       next();
     });
     const { app, limiters } = await runRecipe(kit, 'api-policy.md', 'Overage', { app: authenticated });
