@@ -22,6 +22,7 @@ export class Delivery {
     private readonly health: Health,
     private readonly held: Held[],
     private readonly allowedMs: number,
+    private readonly nextAttempt: (() => Promise<void>) | undefined,
   ) {
     // While the store is up, whatever is held is on its way, and keeps the process alive by itself.
     this.stopWatching = health.watch({
@@ -34,6 +35,8 @@ export class Delivery {
   /** Sends all that is held. If the store is down, it tries again and again until the time is up. */
   async flush(): Promise<void> {
     const { health, held } = this;
+    // After a long outage, the app's ioredis client sleeps 5 s between attempts. That time is no try of the store.
+    if (held.some((each) => !each.isEmpty())) await this.nextAttempt?.();
     const deadline = performance.now() + this.allowedMs;
     const leftMs = (): number => Math.max(1, deadline - performance.now());
     for (;;) {

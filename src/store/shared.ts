@@ -36,11 +36,8 @@ export function onSharedStore(settings: Settings, { name, states, clock }: Stora
     flush: (withinMs) => store.flush(withinMs),
     drop: () => backlog.drop(),
   };
-  const delivery = new Delivery(
-    access.health,
-    extras.held ? [counts, extras.held] : [counts],
-    longestFlushMs(timeoutMs),
-  );
+  const held = extras.held ? [counts, extras.held] : [counts];
+  const delivery = new Delivery(access.health, held, longestFlushMs(timeoutMs), access.nextAttempt);
   let isClosed = false;
   const close = async (): Promise<void> => {
     isClosed = true;

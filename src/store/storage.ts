@@ -37,6 +37,8 @@ export interface SharedAccess extends Pick<Storage, 'ping'> {
   health: Health;
   /** Left out by a store that holds only counts. */
   extras?: Extras;
+  /** Waits until the app's own client tries to connect again, if it is pausing between attempts. */
+  nextAttempt?(): Promise<void>;
   release(): void;
 }
 

@@ -21,9 +21,10 @@ function likeIoredis(name) {
   const library = () => require(name);
   return {
     library,
-    Redis: function Redis({ host, port, tls, sentinels, ...options }) {
+    Redis: function Redis({ host, port, tls, sentinels, retryStrategy, ...options }) {
       if (sentinels) return started(library().createSentinel({ sentinelRootNodes: sentinels, ...options }));
-      return started(library().createClient({ socket: { host, port, ...(tls && { tls: true, ...tls }) }, ...options }));
+      const socket = { host, port, ...(tls && { tls: true, ...tls }), reconnectStrategy: retryStrategy };
+      return started(library().createClient({ socket, ...options }));
     },
     Cluster: function Cluster(seeds, { redisOptions, ...options } = {}) {
       const rootNodes = seeds.map((socket) => ({ socket }));

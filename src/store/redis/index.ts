@@ -37,6 +37,7 @@ export function openRedis(target: string | object, context: StoreContext): Share
     health: connection.health,
     extras: { overrides, records: openRecords, held },
     ping: () => connection.ping(),
+    nextAttempt: () => connection.redis.nextAttempt(),
     release: () => {
       overrides.stop();
       records?.publisher.stop();

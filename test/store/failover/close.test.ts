@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DURABLE, inTurn, OUTAGES, recovered, scenario } from '../../support/rig';
+import { CLIENTS, DURABLE, inTurn, OUTAGES, recovered, scenario } from '../../support/rig';
 import { admitted } from '../../support/stores';
 import { until } from '../../support/until';
 import { rowsOf } from '../../support/usage';
@@ -91,6 +91,22 @@ scenario(
     expect([await witness.peek('a'), await witness.bans()]).toMatchObject([{ used: 2 }, [{ key: 'b' }]]);
   },
   ['a URL'],
+);
+
+scenario(
+  "close() waits for the next attempt of the app's client, which sleeps after a long outage",
+  async (rig) => {
+    const pause = () => 2200;
+    await rig.start(DURABLE, { retryStrategy: pause });
+    const limiter = rig.limiter(RULE);
+    await limiter.consume('a');
+    await rig.server.kill();
+    await limiter.consume('a');
+    await rig.server.start();
+    await limiter.close();
+    expect(await rig.witness(RULE).peek('a')).toMatchObject({ used: 2 });
+  },
+  CLIENTS,
 );
 
 scenario(

@@ -29,6 +29,8 @@ export interface RedisClient {
   readonly status: 'dormant' | 'starting' | 'ready' | 'down';
   /** Resolves once it is ready, and connects if that is up to us. It may never settle, and keeps no process alive. */
   connect(): Promise<void>;
+  /** Waits out a client's pause between its own attempts to connect, if it is in one. It never rejects. */
+  nextAttempt(): Promise<void>;
   /** An error that Redis replied with rejects with the `name` `ReplyError`, and Redis' words as its message. */
   send: Send;
   /** Names the server that holds a key. Keys on one server fail together. */

@@ -4,7 +4,7 @@ import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { ignore } from '../../../base';
 import { FIRST_CONNECTION_MS } from '../../connection';
 import { type Command, type RedisClient, type Reply, replyCode, type Send } from './contract';
-import { NOT_A_CLUSTER_CLIENT, nextPoll, PolledClient } from './polled-client';
+import { NOT_A_CLUSTER_CLIENT, nextPoll, type Pause, PolledClient } from './polled-client';
 
 const MOST_REDIRECTS = 5;
 const CONNECTING = ['connecting', 'connect'];
@@ -81,6 +81,11 @@ export class IoredisClient extends PolledClient implements RedisClient {
 
   reroute(): void {
     if (this.isCluster && this.redis.status === 'ready') (this.redis as Cluster).refreshSlotsCache();
+  }
+
+  protected override pause(): Pause | undefined {
+    const { redis } = this;
+    return redis.status === 'reconnecting' ? { client: redis, event: 'connecting', longestMs: 5500 } : undefined;
   }
 
   protected override becomeReady(): Promise<void> {

@@ -1,8 +1,9 @@
+import type { EventEmitter } from 'node:events';
 import slotOf from 'cluster-key-slot';
 import { ignore } from '../../../base';
 import { FIRST_CONNECTION_MS } from '../../connection';
 import { argumentsOf, type Command, type RedisClient, type Reply, type Send } from './contract';
-import { NOT_A_CLUSTER_CLIENT, PolledClient } from './polled-client';
+import { NOT_A_CLUSTER_CLIENT, type Pause, PolledClient } from './polled-client';
 
 /** Strings of both kinds, `$` and `+` on the wire, as bytes. This also sets aside any mapping of the user's. */
 const OPTIONS = { typeMapping: { 36: Buffer, 43: Buffer } };
@@ -17,7 +18,7 @@ interface Common {
   readonly socketEpoch?: number;
 }
 
-interface Single extends Common {
+interface Single extends Common, EventEmitter {
   sendCommand(args: string[], options: Options): Promise<Reply>;
 }
 
@@ -106,6 +107,10 @@ class SingleClient extends NodeRedisBase<Single> {
       if (/^(MOVED|ASK) /.test(error.message)) error.message += NOT_A_CLUSTER_CLIENT;
       return nameReplyError(error);
     });
+  }
+
+  protected override pause(): Pause | undefined {
+    return this.status === 'down' ? { client: this.redis, event: 'reconnecting', longestMs: 2500 } : undefined;
   }
 }
 

@@ -1,4 +1,6 @@
+import { type EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore } from '../../../base';
 import type { RedisClient } from './contract';
 
 const STATUS_POLL_MS = 5;
@@ -7,6 +9,15 @@ const STATUS_POLL_MS = 5;
 export const NOT_A_CLUSTER_CLIENT = ': this is a Cluster node, so pass a Cluster client, or the URL';
 
 export const nextPoll = (): Promise<void> => sleep(STATUS_POLL_MS, undefined, { ref: false });
+
+/** A client's pause between its own attempts to connect. */
+export interface Pause {
+  client: EventEmitter;
+  /** The event with which it begins the next attempt. */
+  event: string;
+  /** A little more than the library's default strategy ever waits. */
+  longestMs: number;
+}
 
 /** Waits for a library's client by polling, since a listener would change a client that is not ours. */
 export abstract class PolledClient {
@@ -23,8 +34,23 @@ export abstract class PolledClient {
     return this.connecting;
   }
 
+  async nextAttempt(): Promise<void> {
+    const pause = this.pause();
+    if (!pause) return;
+    const over = new AbortController();
+    const { signal } = over;
+    const ends = [once(pause.client, pause.event, { signal }), sleep(pause.longestMs, undefined, { signal })];
+    await Promise.race([...ends, this.connect()]).catch(ignore);
+    over.abort();
+  }
+
   close(): void {
     this.isClosed = true;
+  }
+
+  /** Undefined unless the client is in one. */
+  protected pause(): Pause | undefined {
+    return undefined;
   }
 
   protected async becomeReady(): Promise<void> {
