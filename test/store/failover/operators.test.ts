@@ -34,6 +34,26 @@ scenario(
 );
 
 scenario(
+  'a ban reaches Redis before the logins that were held ahead of it',
+  async (rig) => {
+    await rig.start(DURABLE);
+    const { attempt, limiter } = logins(rig, { timeout: '20s' });
+    await limiter.ready();
+    await rig.server.kill();
+    for (let i = 0; i < 100; i++) await (await attempt(from('192.0.2.1'), `user${i}`)).succeed();
+    await limiter.ban('ann', '1h');
+    const delivered = [];
+    limiter.watchChanges(({ step }) => delivered.push(step));
+    await rig.server.start();
+    await recovered(limiter);
+    await limiter.close();
+    expect(delivered[0]).toBe('ban');
+    expect(delivered.length).toBeGreaterThan(100);
+  },
+  URL_ONLY,
+);
+
+scenario(
   'a ban that an outage has no room for is rejected, and does not apply',
   async (rig) => {
     await rig.start();

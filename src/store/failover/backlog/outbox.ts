@@ -49,6 +49,15 @@ export class Outbox {
     return this.ofOperators >= MOST_HELD;
   }
 
+  /**
+   * The clients that have changes, those of operators first. Behind 50,000 logins, a ban would reach the store seconds after its
+   * record in the list of bans, and a process that read the list meanwhile would drop the record as lifted.
+   */
+  clients(): string[] {
+    const byUrgency = groupBy(this.held, ([, held]) => held.some(({ operation }) => operation.isByOperator));
+    return [true, false].flatMap((isUrgent) => byUrgency.get(isUrgent) ?? []).map(([client]) => client);
+  }
+
   /** Sends a change that nobody waits for: now if the store is up, and otherwise when it is back. */
   post(operation: Operation): void {
     this.hold(operation, false);

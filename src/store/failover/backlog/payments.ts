@@ -56,7 +56,7 @@ export class Payments {
   /** Stops at `deadline`, and passes over clients whose part of the store is down. */
   private async payInPages(atOnce: number, deadline: number): Promise<void> {
     const sent: Promise<unknown>[] = [];
-    for (const client of [...this.outbox.held.keys()]) {
+    for (const client of this.outbox.clients()) {
       for (const change of this.outbox.deliver(client)) sent.push(change);
       if (sent.length >= atOnce) await Promise.all(sent.splice(0));
     }
