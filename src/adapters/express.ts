@@ -9,7 +9,6 @@ import {
   type Key,
   type LoginOptions,
   loadLogins,
-  MadeInHandler,
   readHttpOptions,
 } from '../http';
 import type { Decision, Limiter } from '../limiter';
@@ -107,13 +106,9 @@ function exchangeOf(value: unknown): ExpressExchange | undefined {
   return isNodeLike ? new ExpressExchange(req, req.res) : undefined;
 }
 
-const madeInHandler = new MadeInHandler();
-
 function middlewareFor(gate: Gate): RateLimiterMiddleware {
-  const noteRequest = madeInHandler.watch(gate.limiter);
   const middleware = (req: IncomingMessage, res: ServerResponse, next: NextFunction): Maybe<void> => {
     steadyShape(req);
-    noteRequest(req);
     return limitRequest(gate, new ExpressExchange(req, res), res, next);
   };
   return Object.assign(middleware, { limiter: gate.limiter });

@@ -8,7 +8,6 @@ import {
   type LoginOptions,
   loadLogins,
   MAX_HOPS,
-  MadeInHandler,
   readHttpOptions,
 } from '../http';
 import { type Decision, InternalDecision, type Limiter } from '../limiter';
@@ -82,6 +81,11 @@ class FastifyExchange extends NodeExchange {
     return { handler: url === undefined ? undefined : segmentsOf(url) };
   }
 
+  /** The app, since a request from `inject` has no socket's server. */
+  override get server(): object | undefined {
+    return (this.request as FastifyRequest).server;
+  }
+
   override frameworkTrust(): FrameworkTrust {
     const request = this.request as FastifyRequest;
     if (!('ips' in request)) return 'unset';
@@ -129,13 +133,9 @@ class FastifyOutput implements Output {
   }
 }
 
-const madeInHandler = new MadeInHandler();
-
 function hookFor(gate: Gate): RateLimiterHook {
-  const noteRequest = madeInHandler.watch(gate.limiter);
   // A hook that calls `done` must not return a promise too.
   const hook = (request: FastifyRequest, reply: FastifyReply, done: Done): void => {
-    noteRequest(request.raw);
     void limitRequest(gate, new FastifyExchange(request, reply), new FastifyOutput(reply), done);
   };
   return Object.assign(hook as RateLimiterHook, { limiter: gate.limiter });

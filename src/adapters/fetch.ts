@@ -11,7 +11,6 @@ import {
   headersBeside,
   type LoginOptions,
   loadLogins,
-  MadeInHandler,
   readHttpOptions,
   showsFreeSlots,
 } from '../http';
@@ -103,10 +102,7 @@ function exchangeOf(value: unknown, settings: HttpSettings): FetchExchange | und
   return hasHeaders(value) ? exchangeFor(value as Request, settings) : undefined;
 }
 
-const madeInHandler = new MadeInHandler();
-
 function limitFor(gate: Gate): Limit {
-  const noteRequest = madeInHandler.watch(gate.limiter);
   const { settings } = gate;
   const mayWaitForBody = gate.limiter.policy.mayHave(
     ({ algorithm, alerts }) => alerts || algorithm.kind === 'concurrency',
@@ -157,7 +153,6 @@ function limitFor(gate: Gate): Limit {
   };
 
   const limit = async (...[request, respond, connection]: Parameters<Limit>): Promise<Response> => {
-    noteRequest();
     addresses.set(request, connection?.address);
     const exchange = exchangeFor(request, settings);
     try {

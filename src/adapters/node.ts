@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { after, afterUserCall, asError, ignore, type Maybe } from '../base';
 import {
   type Answer,
@@ -17,9 +17,12 @@ import { ignoreSocketErrors, isUpgrade, isUpgradeOver, whenUpgradeOver } from '.
 
 /** A unit test's request often has only an `ip`. On a real one that is an inherited getter, which may believe any header. */
 function addressOfMock(request: object): string | undefined {
-  const ip: unknown = Object.getOwnPropertyDescriptor(request, 'ip')?.value;
+  const ip = Object.hasOwn(request, 'ip') ? (request as { ip: unknown }).ip : undefined;
   return typeof ip === 'string' ? ip : undefined;
 }
+
+const serverOf = ({ socket }: IncomingMessage): Partial<Server> | undefined =>
+  (socket as { server?: Server } | undefined)?.server ?? undefined;
 
 /** A request of Node's own HTTP server, which Express and Fastify stand on. */
 export class NodeExchange implements Exchange {
@@ -40,9 +43,12 @@ export class NodeExchange implements Exchange {
     if (isUpgrade(req)) ignoreSocketErrors(req);
   }
 
+  get server(): object | undefined {
+    return serverOf(this.req);
+  }
+
   get isPeerLocal(): boolean {
-    const { server } = (this.req.socket ?? {}) as { server?: { address?(): unknown } };
-    return typeof server?.address?.() === 'string';
+    return typeof serverOf(this.req)?.address?.() === 'string';
   }
 
   get earlier(): InternalDecision | undefined {

@@ -34,6 +34,8 @@ export interface Exchange extends Subject {
   /** `name` is in lower case. Repeated headers come joined by commas. */
   header(name: string): string | undefined;
   frameworkTrust(): FrameworkTrust;
+  /** The server that took the request. A mock and a web `Request` have none. */
+  readonly server?: object;
   /** Whether the response has been sent, or its client has gone. */
   isOver(): boolean;
   /** Calls `listener` once, when the response is over. */

@@ -21,6 +21,7 @@ import { Preflights } from './preflights';
 import { refusalFor } from './refusal';
 import { requestClientFinder } from './request-clients';
 import { type HttpSettings, key } from './schema';
+import { watchForMadeInHandler } from './set-up/made-in-handler';
 import { ProxyEvidence } from './set-up/proxies';
 
 const NO_NAMES: string[] = [];
@@ -57,6 +58,7 @@ export class Gate implements GateCore {
   private readonly features: GateFeature[];
   private readonly preflights: Preflights;
   private readonly headers: RateLimitHeaders;
+  private readonly noteRequest: (exchange: Exchange) => void;
 
   constructor(
     readonly settings: HttpSettings,
@@ -86,6 +88,7 @@ export class Gate implements GateCore {
     this.finder = parts.finderOf?.(usual) ?? usual;
     this.headers = new RateLimitHeaders(this.limiter, settings.headers || []);
     this.features = featuresOf(this);
+    this.noteRequest = watchForMadeInHandler(this.limiter);
     if (settings.routes && policy.rules.length === 0 && !policy.rulesFunction) this.warn(NO_RULES);
   }
 
@@ -100,6 +103,7 @@ export class Gate implements GateCore {
   }
 
   question(exchange: Exchange, cost?: Cost, scope?: Scope, seesResponse = false): Maybe<Asking | InternalDecision> {
+    this.noteRequest(exchange);
     if (this.features.length === 0) return this.ownQuestion(exchange, cost, scope, seesResponse);
     const early = inTurn<GateFeature, InternalDecision | undefined>(
       this.features,

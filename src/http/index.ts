@@ -11,5 +11,4 @@ export { headersBeside } from './other-headers';
 export { failure, jsonBody, unavailable } from './refusal';
 export { requestClientFinder } from './request-clients';
 export { type HttpSettings, readHttpOptions } from './schema';
-export { MadeInHandler } from './set-up/made-in-handler';
 export { ProxyEvidence } from './set-up/proxies';

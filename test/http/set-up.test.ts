@@ -1,7 +1,7 @@
 // A wrong set-up gets one warning, and a right one gets none.
 import express from 'express';
 import { rateLimiter as fastifyLimiter } from 'express-weir/fastify';
-import { rateLimiter as fetchLimiter } from 'express-weir/fetch';
+import { rateLimiter as fetchLimiter, loginLimiter as fetchLogins } from 'express-weir/fetch';
 import Fastify from 'fastify';
 import { appWith, serve } from '../support/app';
 import { lambdaFor } from '../support/lambda';
@@ -13,20 +13,29 @@ const visitor = (i) => `203.0.${113 + (i >> 8)}.${i & 255}`;
 const colleague = (i) => `10.1.0.${i % 40}`;
 const edge = (i) => `198.18.0.${i % 60}`;
 
+const once = (make) => make();
+const forEachRequest = (make) => (first, second, third) => make()(first, second, third);
+
 /** Each gives a function that sends a request. `route(request)` is the app behind the limiter, and gives a status. */
 const ADAPTERS = {
-  Express(options, route) {
-    const send = lambdaFor(kit.middleware(options), (req, res) => res.sendStatus(route(req)));
+  Express(options, route, made = once) {
+    const send = lambdaFor(
+      made(() => kit.middleware(options)),
+      (req, res) => res.sendStatus(route(req)),
+    );
     return (address, headers) => send({ address, headers });
   },
-  Fastify(options, route) {
-    const app = Fastify().addHook('onRequest', kit.middleware(options, fastifyLimiter));
+  Fastify(options, route, made = once) {
+    const app = Fastify().addHook(
+      'onRequest',
+      made(() => kit.middleware(options, fastifyLimiter)),
+    );
     app.get('/', (request, reply) => reply.code(route(request)).send());
     const send = lambdaFor((req, res) => app.ready(() => app.routing(req, res)));
     return (address, headers) => send({ address, headers });
   },
-  fetch(options, route) {
-    const limit = kit.middleware(options, fetchLimiter);
+  fetch(options, route, made = once) {
+    const limit = made(() => kit.middleware(options, fetchLimiter));
     return (address, headers) => {
       const request = new Request('http://localhost/', { headers });
       return limit(request, () => new Response(null, { status: route(request) }), { address });
@@ -218,7 +227,8 @@ describe.each(Object.keys(ADAPTERS))('on %s', (name) => {
     const make = (limit) => ADAPTERS[name]({ limit }, () => 200);
 
     test('that is made for each request: one warning', async () => {
-      for (let i = 0; i < 60; i++) await make(71)('192.0.2.1', {});
+      const send = ADAPTERS[name]({ limit: 71 }, () => 200, forEachRequest);
+      for (let i = 0; i < 60; i++) await send('192.0.2.1', {});
       expect(kit.warnings).toEqual(oneWith('made while handling a request', '`name`'));
     });
 
@@ -242,6 +252,20 @@ test('a test suite that makes an app for each of its tests gets no warning', asy
 test('a limiter that is made in a handler gets its warning, though each request comes through a new server', async () => {
   const app = appWith((req, res, next) => kit.middleware({ limit: 75 })(req, res, next));
   for (let i = 0; i < 5; i++) await (await serve(app)).get('/').expect(200);
+  expect(kit.warnings).toEqual([expect.stringContaining('made while handling a request')]);
+});
+
+test('a Fastify suite that makes an app for each of its tests, and listens on no port, gets no warning', async () => {
+  for (let i = 0; i < 25; i++) await ADAPTERS.Fastify({ limit: 76 }, () => 200)('192.0.2.1', {});
+  expect(kit.warnings).toEqual([]);
+});
+
+test.each([
+  ['attempt', (request) => kit.middleware({ trustProxy: 1 }, fetchLogins).attempt(request, 'ann')],
+  ['consume', (request) => kit.middleware({ trustProxy: 1, limit: 77 }, fetchLimiter).limiter.consume(request)],
+])('a limiter that is made for each call of `%s` gets its warning', async (_, call) => {
+  for (let i = 0; i < 30; i++)
+    await call(new Request('http://localhost/', { headers: { 'x-forwarded-for': visitor(i) } }));
   expect(kit.warnings).toEqual([expect.stringContaining('made while handling a request')]);
 });
 

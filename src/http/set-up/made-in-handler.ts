@@ -1,5 +1,6 @@
 import { warn } from '../../base';
 import { type LimiterCore, MADE_IN_HANDLER } from '../../limiter';
+import type { Exchange } from '../exchange';
 
 /** A limiter may be made late and then kept, as for a tenant or a route that loads on demand. So one is no evidence. */
 const LEAST_USED_ONCE = 20;
@@ -13,40 +14,37 @@ interface Streak {
   readonly madeByThen: number;
 }
 
-/** Warns of unnamed limiters that are made for each request, and so never limit. Each adapter has one of these. */
-export class MadeInHandler {
-  /** For each server, by the limiters' rules. A test suite may make a new app for each request, but then a new server too. */
-  private readonly streaks = new WeakMap<object, Map<string, Streak>>();
-  private made = 0;
+/** For each server, by the limiters' rules. A test suite may make a new app for each request, but then a new server too. */
+const streaks = new WeakMap<object, Map<string, Streak>>();
+let made = 0;
 
-  /** To be called as a limiter is made. Its adapter calls the result for each request, with the Node request if it has one. */
-  watch({ settings, policy }: LimiterCore): (req?: { socket?: object }) => void {
-    const number = ++this.made;
-    let toWatch = settings.name === undefined ? 2 : 0;
-    let streak: Streak | undefined;
-    let isJustMade = true;
-    void Promise.resolve().then(() => {
-      isJustMade = false;
-    });
-    return (req) => {
-      if (toWatch === 0) return;
-      const isFirstRequest = --toWatch === 1;
-      const server = (req?.socket as { server?: object } | undefined)?.server;
-      const isInHandler = isJustMade && Boolean(server);
-      // Across servers where the evidence is strong, since supertest starts a server for each request.
-      streak ??= this.streakOf(isInHandler ? this : (server ?? this), policy.book.defaultName);
-      // The limiters of an app's routes are all made before its first request, so together they count as one.
-      const isLate = number > streak.madeByThen;
-      streak.length = isFirstRequest ? (isLate ? streak.length + 1 : 1) : 0;
-      if (streak.length === (isInHandler ? LEAST_MADE_IN_HANDLER : LEAST_USED_ONCE))
-        warn(settings.logger, MADE_IN_HANDLER);
-    };
-  }
+function streakOf(server: object, rules: string): Streak {
+  const byRules = streaks.get(server) ?? new Map<string, Streak>();
+  const streak = byRules.get(rules) ?? { length: 0, madeByThen: made };
+  streaks.set(server, byRules.set(rules, streak));
+  return streak;
+}
 
-  private streakOf(server: object, rules: string): Streak {
-    const byRules = this.streaks.get(server) ?? new Map<string, Streak>();
-    const streak = byRules.get(rules) ?? { length: 0, madeByThen: this.made };
-    this.streaks.set(server, byRules.set(rules, streak));
-    return streak;
-  }
+/** Warns of unnamed limiters that are made for each request, and so never limit. Call it as one is made, and the result for each request. */
+export function watchForMadeInHandler({ settings, policy }: LimiterCore): (exchange: Exchange) => void {
+  const number = ++made;
+  let toWatch = settings.name === undefined ? 2 : 0;
+  let streak: Streak | undefined;
+  let isJustMade = true;
+  void Promise.resolve().then(() => {
+    isJustMade = false;
+  });
+  return (exchange) => {
+    if (toWatch === 0) return;
+    const isFirstRequest = --toWatch === 1;
+    const { server, constructor: framework } = exchange;
+    const isInHandler = isJustMade && server !== undefined;
+    // Across a framework's servers where the evidence is strong, since supertest starts a server for each request.
+    streak ??= streakOf(isInHandler ? framework : (server ?? framework), policy.book.defaultName);
+    // The limiters of an app's routes are all made before its first request, so together they count as one.
+    const isLate = number > streak.madeByThen;
+    streak.length = isFirstRequest ? (isLate ? streak.length + 1 : 1) : 0;
+    if (streak.length === (isInHandler ? LEAST_MADE_IN_HANDLER : LEAST_USED_ONCE))
+      warn(settings.logger, MADE_IN_HANDLER);
+  };
 }
