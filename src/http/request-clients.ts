@@ -12,8 +12,8 @@ export function requestClientFinder(
   behindProxy: boolean,
   warn: (message: string) => void,
 ): ClientFinder<Exchange> {
-  const evidence = new KeyEvidence(warn, addresses.settings.ipv6Subnet);
   const fallback = (exchange: Exchange): string => addresses.find(exchange, behindProxy).id;
+  const evidence = new KeyEvidence(warn, addresses, fallback);
 
   const find = (part: KeyPart, exchange: Exchange): Maybe<string> => {
     if (part === 'ip' || part === 'x-forwarded-for') return addresses.find(exchange, part !== 'ip').id;

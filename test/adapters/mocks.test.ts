@@ -24,6 +24,12 @@ test.each([
   expect(kit.warnings).toEqual([]);
 });
 
+test('an `ip` may be a getter', () => {
+  const limit = kit.middleware({ limit: 1 });
+  const mockOf = (ip) => Object.defineProperty({ headers: {} }, 'ip', { get: () => ip });
+  expect(['192.0.2.1', '192.0.2.2'].map((ip) => passes(limit, mockOf(ip)))).toEqual([true, true]);
+});
+
 test('on Fastify too', () => {
   const limit = kit.middleware({ limit: 1 }, FRAMEWORKS.Fastify.rateLimiter);
   const reply = { code: () => reply, header: () => reply, removeHeader: () => reply, send: () => reply };

@@ -108,6 +108,13 @@ describe.each(Object.keys(ADAPTERS))('on %s', (name) => {
       '`trustProxy: 1`',
     ],
     [
+      'two proxies, and a health check among each four requests',
+      { trustProxy: 1 },
+      (i) => (i % 4 ? via((n) => `${visitor(n)}, 10.0.0.7`)(i) : [`10.0.0.${i % 3}`, {}]),
+      '10.0.0.7',
+      '`trustProxy: 2`',
+    ],
+    [
       'a CDN that is not trusted',
       {},
       (i) => [edge(i), { 'x-forwarded-for': visitor(i), via: '1.1 cdn' }],
@@ -136,6 +143,11 @@ describe.each(Object.keys(ADAPTERS))('on %s', (name) => {
       );
     },
   );
+
+  test('health checks before a launch do not use up the requests that are looked at', async () => {
+    const requestOf = (i) => (i < 1100 ? ['10.0.0.1', {}] : via(visitor)(i));
+    expect(await warningsAfter({}, requestOf, { count: 1200 })).toEqual(oneWith('no proxy is trusted'));
+  });
 
   test('a lone proxy on the internet: one warning, once it has brought the first 1,000 requests', async () => {
     expect(await warningsAfter({}, via(visitor, '198.18.0.1'), { count: 1000 })).toEqual(oneWith('198.18.0.1'));
@@ -201,8 +213,19 @@ describe.each(Object.keys(ADAPTERS))('on %s', (name) => {
       ['API keys', from((i) => ({ 'x-api-key': `${i}` })), undefined],
       ['passwords', from((i) => ({ authorization: `Basic ${btoa(`user${i}:a`)}` })), undefined],
       ['sessions', from((i) => ({ cookie: `sid=${i}` })), signIn],
+      ['sessions from one address', (i) => ['192.0.2.1', { cookie: `sid=${i}` }], signIn],
+      [
+        'an id in the session',
+        from((i) => ({ cookie: `sid=${i}` })),
+        (req) => Object.assign(req, { session: { userId: 7 } }) && 200,
+      ],
     ])('that runs before authentication by %s: one warning', async (_, requestOf, route) => {
       expect(await warningsAfter({ key }, requestOf, { route })).toEqual(oneWith('`key`', 'after your authentication'));
+    });
+
+    test('that puts a missing user into a template: one warning', async () => {
+      const options = { key: (req) => `user:${req.user?.id}` };
+      expect(await warningsAfter(options, bearer)).toEqual(oneWith('`undefined`', 'after your authentication'));
     });
 
     let calls = 0;
@@ -277,6 +300,39 @@ test("Express's own `trust proxy` is checked too", async () => {
   for (let i = 0; i < 250; i++)
     await send({ address: PROXY, headers: { 'x-forwarded-for': `${visitor(i)}, 10.0.0.7` } });
   expect(kit.warnings).toEqual([
-    expect.stringMatching(/100 requests.*10\.0\.0\.7.*`trustProxy: 2`.*set\('trust proxy', 2\)/),
+    expect.stringMatching(/100 requests.*10\.0\.0\.7.*set\('trust proxy', 2\).*`trustProxy: 2`/),
   ]);
+});
+
+describe('on Express alone', () => {
+  async function warningsOf(app, headersOf = (i) => ({ 'x-forwarded-for': visitor(i) })) {
+    // On a real server, since serverless-http gives each request an `ip` of its own.
+    const client = await serve(app);
+    for (let i = 0; i < 60; i++) await client.get('/').set(headersOf(i));
+    return kit.warnings;
+  }
+
+  test('three limiters behind one untrusted proxy: one warning', async () => {
+    const app = express().use([100, 50, 30].map((limit) => kit.middleware({ limit })));
+    expect(await warningsOf(app)).toEqual([expect.stringContaining("app.set('trust proxy', 1)")]);
+  });
+
+  test.each([
+    [false, 1],
+    [1, 0],
+  ])('a key function that returns `req.ip`, with `trust proxy` %s: %i warnings', async (trust, count) => {
+    const limit = kit.middleware({ key: (req) => req.user?.id ?? req.ip });
+    expect(await warningsOf(express().set('trust proxy', trust).use(limit))).toHaveLength(count);
+  });
+
+  test("a key function that returns `req.ip`, beside the limiter's own `trustProxy`: one warning", async () => {
+    const limit = kit.middleware({ trustProxy: 1, key: (req) => req.ip });
+    expect(await warningsOf(express().use(limit))).toEqual([expect.stringContaining('Return nothing in its place')]);
+  });
+
+  test('a key function that reads `res.locals` before authentication: one warning', async () => {
+    const limit = kit.middleware({ limit: 5, key: (_req, res) => res.locals.user?.id });
+    const app = express().use(limit, (_req, res) => res.json(Object.assign(res.locals, { user: { id: 7 } })));
+    expect(await warningsOf(app, (i) => ({ cookie: `sid=${i}` }))).toEqual([expect.stringContaining('`key`')]);
+  });
 });

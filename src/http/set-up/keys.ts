@@ -1,5 +1,7 @@
+import { isIP } from 'node:net';
 import { withHelp } from '../../base';
 import { parseAddress } from '../address/address';
+import type { AddressFinder } from '../address/client-address';
 import { credentialId, credentialOf } from '../credentials';
 import type { Exchange } from '../exchange';
 import { Sample } from './sample';
@@ -10,14 +12,31 @@ const WHOLE_IPV6 = withHelp(
   'the `key` function returned an IPv6 address. A user has a whole network of those, and gets a new count with each. Return nothing in place of `req.ip`: the limiter then counts the network.',
   'clients-get-round-the-limit',
 );
-const NO_KEY = withHelp(
-  `the \`key\` function has never returned anything, though ${LEAST_SIGNED_IN} requests had credentials, so all were counted by address. Mount the limiter after your authentication, as in \`app.use(authenticate, limiter)\`, and check what the function reads.`,
+const OTHER_ADDRESS = withHelp(
+  "the `key` function returned `req.ip`, which is not the address that the limiter finds for that request. It knows nothing of the limiter's `trustProxy` or `ipHeader`. Return nothing in its place: the limiter then counts the address.",
   'everyone-is-limited-together',
 );
+const noKeyWarning = (what: string): string =>
+  withHelp(
+    `though ${LEAST_SIGNED_IN} requests had credentials, the \`key\` function ${what}. Mount the limiter after your authentication, as in \`app.use(authenticate, limiter)\`, and check what the function reads.`,
+    'everyone-is-limited-together',
+  );
+const NO_KEY = noKeyWarning('has never returned anything, so all were counted by address');
+const UNDEFINED_IN_KEY = noKeyWarning('has only returned text with `undefined` in it, so they shared a count');
 
-const isIpv6 = (text: string): boolean => /^[\da-f]{1,4}:[\da-f:]+$/i.test(text) && Array.isArray(parseAddress(text));
+/** Where Passport, sessions and apps' own code leave the user who is signed in. */
+interface SignedIn {
+  user?: unknown;
+  session?: { user?: unknown; userId?: unknown };
+}
 
-/** Warns if a `key` function finds nobody among clients that are signed in, or gives each IPv6 address its own count. */
+function hasUser({ request, response }: Exchange): boolean {
+  const { user, session } = request as SignedIn;
+  const locals = (response as { locals?: { user?: unknown; account?: unknown } } | undefined)?.locals;
+  return Boolean(user ?? session?.user ?? session?.userId ?? locals?.user ?? locals?.account);
+}
+
+/** Warns if a `key` function finds nobody among clients that are signed in, or returns an address that is no good as a key. */
 export class KeyEvidence {
   readonly sample = new Sample();
   private hasFoundKey = false;
@@ -29,20 +48,33 @@ export class KeyEvidence {
   /** `warn` says each message once. */
   constructor(
     private readonly warn: (message: string) => void,
-    private readonly ipv6Subnet: number,
+    private readonly addresses: AddressFinder,
+    private readonly addressIdOf: (exchange: Exchange) => string,
   ) {}
 
   /** `key` is what a `key` function has returned for the request. */
   see(exchange: Exchange, key: string | undefined): void {
     const isNew = this.sample.add(exchange);
-    if (key !== undefined) {
+    // With no user, a template such as `user:${req.user?.id}` gives one key for everybody.
+    if (key !== undefined && !/\bundefined\b/.test(key)) {
       this.hasFoundKey = true;
-      if (isIpv6(key) && this.ipv6Subnet < 128) this.warn(WHOLE_IPV6);
+      if (isIP(key)) this.seeAddress(exchange, key);
     } else if (isNew && !this.hasFoundKey) {
       const hasCredentials = this.hasCredentials(exchange);
-      if (hasCredentials || exchange.header('cookie'))
-        exchange.onEnd(({ status }) => this.seeEnd(exchange, hasCredentials, status));
+      if (!hasCredentials && !exchange.header('cookie')) return;
+      exchange.onEnd(({ status }) => {
+        if (this.isConvinced(exchange, hasCredentials, status))
+          this.warn(key === undefined ? NO_KEY : UNDEFINED_IN_KEY);
+      });
     }
+  }
+
+  private seeAddress(exchange: Exchange, key: string): void {
+    const { addresses } = this;
+    if (Array.isArray(parseAddress(key)) && addresses.settings.ipv6Subnet < 128) this.warn(WHOLE_IPV6);
+    if (key !== (exchange.request as { ip?: unknown }).ip) return;
+    // Finding the address as the default key does also gathers the evidence of a proxy that is not trusted.
+    if (this.addressIdOf(exchange) !== addresses.locate(key)?.id) this.warn(OTHER_ADDRESS);
   }
 
   private hasCredentials(exchange: Exchange): boolean {
@@ -54,11 +86,14 @@ export class KeyEvidence {
     return id !== this.firstBasic;
   }
 
-  /** Any visitor may have cookies, so they count only if the app has put a `user` on the request by its end. */
-  private seeEnd({ request }: Exchange, hasCredentials: boolean, status: number | undefined): void {
-    if (this.hasFoundKey || status === 401 || status === 403) return;
-    if (!hasCredentials && !(request as { user?: unknown }).user) return;
+  /**
+   * Any visitor may have cookies, so they count only if the app has found a user by the request's end. A refused request never
+   * reaches the app's authentication, so its cookies count once another request's have.
+   */
+  private isConvinced(exchange: Exchange, hasCredentials: boolean, status: number | undefined): boolean {
+    if (this.hasFoundKey || status === 401 || status === 403) return false;
+    if (!hasCredentials && !hasUser(exchange) && !(status === 429 && this.signedIn > 0)) return false;
     this.hasAccepted ||= status !== undefined && status < 400;
-    if (++this.signedIn >= LEAST_SIGNED_IN && this.hasAccepted) this.warn(NO_KEY);
+    return ++this.signedIn >= LEAST_SIGNED_IN && this.hasAccepted;
   }
 }

@@ -8,7 +8,10 @@ import { Sample } from './sample';
 const FORWARDING_HEADERS = ['x-forwarded-for', 'forwarded', 'cf-connecting-ip', 'true-client-ip', 'x-real-ip'];
 /** A CDN or a cloud's load balancer adds one of these to each request. */
 const CDN_HEADERS = ['cdn-loop', 'cf-connecting-ip', 'via'];
-/** The evidence is weighed after each round of this many requests, so that health checks before a launch do not dilute it. */
+/** Health checks come from a few private addresses, past the proxy. This many are no evidence: a day's worth, at one in 10 seconds. */
+const MOST_HEALTH_CHECKS = 10_000;
+const MOST_CHECKERS = 3;
+/** The evidence is weighed after each round of this many requests, so that a team's own tries before a launch do not dilute it. */
 const ROUND = 100;
 /** A proxy passes on nearly every request. A client that forges a header sends only some. */
 const LEAST_SHARE = 0.8;
@@ -56,30 +59,44 @@ function isConvincing(source: Source, { inAll, inRound, visitors, clients }: Tal
   return source === 'private' || (sample.isFull && inAll >= 0.95 * sample.size);
 }
 
+/** What a request has made a limiter say. An app's three limiters see the same fault in it, and one warning is enough. */
+const warningsFor = new WeakMap<object, string>();
+
 /** Warns if a limiter counts the address of a proxy, where the headers give those of many visitors. */
 export class ProxyEvidence implements AddressObserver {
   readonly sample = new Sample();
   private readonly tallies = new Map<string, Tally>();
   /** The clients that have come with no forwarding header. */
   private readonly direct = new Set<string>();
+  private healthChecks = 0;
 
   /** `warn` says each message once. */
   constructor(private readonly warn: (message: string) => void) {}
 
   see(finder: AddressFinder, exchange: Exchange, client: ClientAddress, assumeProxy: boolean): void {
-    if (!this.sample.add(exchange)) return;
     const { trustProxy } = finder.settings;
     const headers = [...new Set([finder.header, ...FORWARDING_HEADERS])].filter((name) => exchange.header(name));
+    if (headers.length === 0) this.direct.add(client.id);
+    if ((headers.length === 0 && this.takesForHealthCheck(client)) || !this.sample.add(exchange)) return;
     const isUpToFramework = headers.length > 0 && trustProxy === undefined && !assumeProxy;
     const trust = isUpToFramework ? exchange.frameworkTrust() : undefined;
-    if (trust === 'all') this.warn(TRUSTS_ALL);
-    if (headers.length === 0) this.direct.add(client.id);
+    if (trust === 'all') this.warnOf(exchange, TRUSTS_ALL);
 
     const hasNoProxy = trustProxy === 0 || trust === 'none';
     const unread = hasNoProxy ? undefined : unreadIn(finder, exchange, client, headers);
     if (unread) this.weigh(finder, exchange, client, unread, trust === 'unset');
-    else if (!client.address) this.warn(NO_ADDRESS);
+    else if (!client.address) this.warnOf(exchange, NO_ADDRESS);
     if (this.sample.size % ROUND === 0) for (const tally of this.tallies.values()) tally.inRound = 0;
+  }
+
+  private takesForHealthCheck({ address }: ClientAddress): boolean {
+    const mayBeOne = address !== undefined && this.direct.size <= MOST_CHECKERS && isPrivate(address);
+    return mayBeOne && ++this.healthChecks <= MOST_HEALTH_CHECKS;
+  }
+
+  private warnOf({ request }: Exchange, warning: string): void {
+    if (warningsFor.get(request as object) !== warning) this.warn(warning);
+    warningsFor.set(request as object, warning);
   }
 
   private weigh(
@@ -109,7 +126,7 @@ export class ProxyEvidence implements AddressObserver {
       (isRoundOver && isConvincing(source, tally, this.sample));
     if (!isProven) return;
     this.sample.close();
-    this.warn(warningOf(finder, client, unread, tally, trustsNone));
+    this.warnOf(exchange, warningOf(finder, client, unread, tally, trustsNone));
   }
 
   /** Whether one request is evidence enough, so that a developer who tries an app behind nginx need not send a hundred. */
@@ -166,11 +183,9 @@ function warningOf(
       ? 'no proxy is trusted'
       : 'that peer is not trusted';
   const line = isOwnHeader ? `trustProxy: ${hops}` : `trustProxy: ${hops}, ipHeader: '${header}'`;
-  // A limiter's own `trustProxy` wins over the app's setting, so that is no cure for a limiter that has one.
-  const forAll =
-    isOwnHeader && finder.settings.trustProxy === undefined
-      ? ` On Express, \`app.set('trust proxy', ${hops})\` does that for all of them.`
-      : '';
-  const warning = `${seen}, but ${cause}, so its clients count as one. If it is your proxy, write \`${line}\` in the options of each limiter.${forAll}`;
+  // The app's setting also mends `req.ip`. But a limiter's own `trustProxy` wins over it, so it is no cure for one that has that.
+  const isUpToApp = isOwnHeader && finder.settings.trustProxy === undefined;
+  const onExpress = isUpToApp ? `\`app.set('trust proxy', ${hops})\` on Express, or else ` : '';
+  const warning = `${seen}, but ${cause}, so its clients count as one. If it is your proxy, write ${onExpress}\`${line}\` in the options of each limiter.`;
   return withHelp(warning, 'everyone-is-limited-together');
 }
