@@ -12,7 +12,7 @@ const FOREIGN_OPTIONS = new Map([
   ['keyPrefix', '`name`, or `prefix` for the start of every Redis key'],
   ['statusCode', '`status`'],
   ['standardHeaders', "headers: 'draft-6', which is the default"],
-  ['legacyHeaders', "`headers`, such as headers: ['draft-6', 'legacy']"],
+  ['legacyHeaders', "`headers` as a list, with 'legacy' beside the draft that you use"],
   ['skipSuccessfulRequests', "count: 'failed'"],
   ['skipFailedRequests', "count: 'successful'"],
   ['passOnStoreError', "onStoreError: 'allow'"],

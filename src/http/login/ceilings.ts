@@ -19,7 +19,7 @@ const CEILINGS = {
   name: { name: 'name-ceiling', limit: 100, window: 60 * MINUTE_MS },
 };
 const HOW_TO_TELL = withHelp(
-  'loginLimiter has refused a login because it cannot tell your successes from your failures, and so limits both. Where you check the password, call req.rateLimit.succeed() or req.rateLimit.fail(). Successes are then never limited.',
+  'loginLimiter has refused a login because it cannot tell your successes from your failures, and so limits both. Where you check the password, call req.rateLimit.succeed() or req.rateLimit.fail(). Successes are then never limited. If you do so already, your app has answered many logins with a 5xx, and those are limited too.',
   'right-passwords-are-refused',
 );
 
