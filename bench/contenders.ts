@@ -62,7 +62,8 @@ export async function weirOptions(setup: Setup): Promise<LimiterOptions> {
   const amount = options?.algorithm?.endsWith('bucket') ? { limit: 1, burst: limit } : { limit };
   const rules = windows.map((window) => ({ ...amount, window }));
   const redis = setup.redis && (setup.usesNodeRedis ? await nodeRedisFor(setup) : clientFor(setup));
-  return { name: 'bench', rules, redis, timeout: '5s', ...options } as LimiterOptions;
+  // In production, a `redis` that is there and undefined gets a warning.
+  return { name: 'bench', rules, ...(redis && { redis }), timeout: '5s', ...options } as LimiterOptions;
 }
 
 async function weir(setup: Setup): Promise<Contender<{ allowed: boolean; degraded: boolean }>> {

@@ -13,7 +13,7 @@ const methods = {
     const store =
       redis && feature.isFlexible
         ? { store: flexibleStore('redis', { storeClient: new Redis(redis) }) }
-        : { redis: redis ?? undefined };
+        : { redis: redis ?? (false as const) };
     const { limiter, ask } = INTERFACES[via](feature, { ...feature.options, ...store, timeout: '5s' });
     if (feature.event) limiter.on(feature.event, () => {});
     if (feature.isRecorded) adminRouter({ limiters: [limiter as never], authorize: () => false });

@@ -85,7 +85,7 @@ const methods = {
   async fullLog(redis: string | null, limit: number): Promise<number> {
     let now = Date.now();
     const options = { limit, window: `${limit}ms`, algorithm: 'sliding-log', timeout: '5s' } as const;
-    const limiter = createLimiter({ ...options, redis: redis ?? undefined, clock: () => now });
+    const limiter = createLimiter({ ...options, redis: redis ?? false, clock: () => now });
     const ask = (): Promise<{ allowed: boolean }> => {
       now++;
       return limiter.consume('busy');
