@@ -57,7 +57,7 @@ export const FEATURES: Record<string, Feature> = {
   'token-bucket': { options: { limit: 1, window: '1h', burst: 1e9, algorithm: 'token-bucket' } },
   'X-Forwarded-For': {
     options: { ...ROOMY, key: 'x-forwarded-for' },
-    headers: (client) => ({ 'x-forwarded-for': `203.0.113.7, ${addressOf(client)}` }),
+    headers: (client) => ({ 'x-forwarded-for': addressOf(client) }),
     httpOnly: true,
   },
   IPv6: {
