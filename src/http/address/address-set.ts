@@ -78,11 +78,15 @@ export const addressSet: v.GenericSchema<unknown, AddressSet> = v.pipe(
   v.transform((lists) => new AddressSet(lists.flat())),
 );
 
-/** Made on first use, since Node takes 4 ms to compile its pattern for IPv6. */
-let privateAddresses: AddressSet | undefined;
+/** 100.64.0.0/10 is what clouds and meshes use when 10.0.0.0/8 runs out. */
+const PRIVATE_RANGES = [...NAMED_RANGES.values(), '100.64.0.0/10'].flat();
+/** A set for IPv4 and one for IPv6, each made on first use, since Node takes 4 ms to compile its pattern for IPv6. */
+const privateSets: { ipv4?: AddressSet; ipv6?: AddressSet } = {};
 
-/** Whether a hop cannot be on the public internet. 100.64.0.0/10 is what clouds and meshes use when 10.0.0.0/8 runs out. */
+/** Whether a hop cannot be on the public internet. */
 export function isPrivate(address: Address): boolean {
-  privateAddresses ??= v.parse(addressSet, 'loopback linklocal uniquelocal 100.64.0.0/10');
-  return privateAddresses.has(address);
+  const family = typeof address === 'string' ? 'ipv4' : 'ipv6';
+  const isOfFamily = (text: string): boolean => text.includes(family === 'ipv4' ? '.' : ':');
+  privateSets[family] ??= new AddressSet(PRIVATE_RANGES.filter(isOfFamily).map(parseRange) as Range[]);
+  return privateSets[family].has(address);
 }

@@ -1,11 +1,13 @@
 import { isIPv4, isIPv6 } from 'node:net';
-import ipaddr from 'ipaddr.js';
 
 /** IPv4 as its usual text, which is also its key. IPv6 as its eight 16-bit groups. */
 export type Address = string | number[];
 
 const MAPPED_PREFIX = '::ffff:';
 const LONGEST_SPELLING = 100;
+
+/** Loaded for the first IPv6 client, since it would add a tenth to the time that an import takes. */
+const ipaddr = (): typeof import('ipaddr.js') => require('ipaddr.js');
 
 function ipv4From(high: number, low: number): string {
   return `${high >> 8}.${high & 255}.${low >> 8}.${low & 255}`;
@@ -37,7 +39,7 @@ export function parseAddress(given: string): Address | undefined {
   }
   const bare = host.replace(/%.*/s, '');
   if (!isIPv6(bare)) return undefined;
-  const groups = ipaddr.IPv6.parse(bare).parts;
+  const groups = ipaddr().IPv6.parse(bare).parts;
   return embeddedIPv4(groups) ?? groups;
 }
 
@@ -47,7 +49,7 @@ export function maskGroups(groups: number[], bits: number): number[] {
 }
 
 export function addressText(address: Address): string {
-  return typeof address === 'string' ? address : new ipaddr.IPv6(address).toRFC5952String();
+  return typeof address === 'string' ? address : new (ipaddr().IPv6)(address).toRFC5952String();
 }
 
 /** The key of the client at an address: `192.0.2.1`, or `2001:db8:1:100::/56`. */

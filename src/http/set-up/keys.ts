@@ -1,12 +1,12 @@
-import { isIP } from 'node:net';
 import { withHelp } from '../../base';
-import { parseAddress } from '../address/address';
 import type { AddressFinder } from '../address/client-address';
 import { credentialId, credentialOf } from '../credentials';
 import type { Exchange } from '../exchange';
 import { Sample } from './sample';
 
 const LEAST_SIGNED_IN = 50;
+/** Passes over a key such as `user:42` without Node's pattern for IPv6, which takes 4 ms to compile. */
+const MAY_BE_ADDRESS = /^(::ffff:)?\d+\.[\d.]+$|^[\da-f]{1,4}:[\da-f:]+$/i;
 
 const WHOLE_IPV6 = withHelp(
   'the `key` function returned an IPv6 address. A user has a whole network of those, and gets a new count with each. Return nothing in place of `req.ip`: the limiter then counts the network.',
@@ -58,7 +58,7 @@ export class KeyEvidence {
     // With no user, a template such as `user:${req.user?.id}` gives one key for everybody.
     if (key !== undefined && !/\bundefined\b/.test(key)) {
       this.hasFoundKey = true;
-      if (isIP(key)) this.seeAddress(exchange, key);
+      if (MAY_BE_ADDRESS.test(key)) this.seeAddress(exchange, key);
     } else if (isNew && !this.hasFoundKey) {
       const hasCredentials = this.hasCredentials(exchange);
       if (!hasCredentials && !exchange.header('cookie')) return;
@@ -70,11 +70,11 @@ export class KeyEvidence {
   }
 
   private seeAddress(exchange: Exchange, key: string): void {
-    const { addresses } = this;
-    if (Array.isArray(parseAddress(key)) && addresses.settings.ipv6Subnet < 128) this.warn(WHOLE_IPV6);
+    const { address, id } = this.addresses.locate(key) ?? {};
+    if (Array.isArray(address) && this.addresses.settings.ipv6Subnet < 128) this.warn(WHOLE_IPV6);
     if (key !== (exchange.request as { ip?: unknown }).ip) return;
     // Finding the address as the default key does also gathers the evidence of a proxy that is not trusted.
-    if (this.addressIdOf(exchange) !== addresses.locate(key)?.id) this.warn(OTHER_ADDRESS);
+    if (this.addressIdOf(exchange) !== id) this.warn(OTHER_ADDRESS);
   }
 
   private hasCredentials(exchange: Exchange): boolean {

@@ -8,7 +8,7 @@ import { Sample } from './sample';
 const FORWARDING_HEADERS = ['x-forwarded-for', 'forwarded', 'cf-connecting-ip', 'true-client-ip', 'x-real-ip'];
 /** A CDN or a cloud's load balancer adds one of these to each request. */
 const CDN_HEADERS = ['cdn-loop', 'cf-connecting-ip', 'via'];
-/** Health checks come from a few private addresses, past the proxy. This many are no evidence: a day's worth, at one in 10 seconds. */
+/** Health checks come from a few addresses, past the proxy. This many are no evidence: a day's worth, at one in 10 seconds. */
 const MOST_HEALTH_CHECKS = 10_000;
 const MOST_CHECKERS = 3;
 /** The evidence is weighed after each round of this many requests, so that a team's own tries before a launch do not dilute it. */
@@ -90,8 +90,7 @@ export class ProxyEvidence implements AddressObserver {
   }
 
   private takesForHealthCheck({ address }: ClientAddress): boolean {
-    const mayBeOne = address !== undefined && this.direct.size <= MOST_CHECKERS && isPrivate(address);
-    return mayBeOne && ++this.healthChecks <= MOST_HEALTH_CHECKS;
+    return address !== undefined && this.direct.size <= MOST_CHECKERS && ++this.healthChecks <= MOST_HEALTH_CHECKS;
   }
 
   private warnOf({ request }: Exchange, warning: string): void {
