@@ -42,14 +42,13 @@ scenario(
   async (rig) => {
     const url = await startWith(rig, DOCUMENTED_COMMANDS);
     const monthly = { name: 'month', limit: 3, calendar: 'month', soft: true, alerts: [0.5] };
-    const kinds = [
+    const keepingNoUsage = [
       ...ALGORITHMS.map((algorithm) => ({ algorithm, limit: 2, lockout: '1m', ban: { after: 2, for: '1h' } })),
       { concurrency: 2 },
       { limit: 1000, prefetch: true },
       { limit: 1000, syncEvery: '10ms' },
-      { plans: { free: [monthly] }, plan: () => 'free' },
-      { rules: () => [monthly] },
     ];
+    const kinds = [...keepingNoUsage, { plans: { free: [monthly] }, plan: () => 'free' }, { rules: () => [monthly] }];
     const middlewares = kinds.map((options, i) => middleware(rig, rateLimiter, { name: `api${i}`, ...options }));
     const logins = middleware(rig, loginLimiter, { name: 'login', lockout: '1m' });
     const all = [...middlewares, logins];
@@ -75,7 +74,7 @@ scenario(
       await limiter.close();
     }
     expect(await rig.server.admin.call('ACL', 'LOG')).toEqual([]);
-    expect(rig.warnings).toEqual([]);
+    expect(rig.warnings).toEqual(keepingNoUsage.map(() => expect.stringContaining('no rule keeps its usage')));
   },
   URL_ONLY,
 );
