@@ -37,10 +37,11 @@ onEveryStore((kit, store) => {
     const shown = JSON.stringify([await status(), await limiter.bans()]);
     const records = limiter.storage.records();
     const texts = [shown, JSON.stringify([...records.ownNotes.byClient.entries()])];
-    for await (const names of records.states()) texts.push(JSON.stringify(names));
+    for await (const names of records.states()) texts.push(...names.map((name) => JSON.stringify(name)));
     await limiter.storage.flush();
     if (store !== 'memory') texts.push(...(await everything(store, kit.prefix)));
-    return texts.filter((each) => each.includes(text));
+    // A scan may give a key twice.
+    return [...new Set(texts)].filter((each) => each.includes(text));
   }
 
   async function dashboardOf(...limiters) {
