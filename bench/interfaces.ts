@@ -41,9 +41,10 @@ function viaExpress(feature: Feature, settings: object): Interface {
 /** The request and the reply are stand-ins over Node's own, so that Fastify's routing is not in the figure. */
 function viaFastify(feature: Feature, settings: object): Interface {
   const hook = (feature.isLogin ? fastify.loginLimiter : fastify.rateLimiter)(settings as never);
+  const routeOptions = { url: (feature.url ?? '/').split('?')[0] };
   const handler: RequestHandler = (raw, res, next) =>
     new Promise<void>((refused) => {
-      const request = { raw, method: raw.method, headers: raw.headers, rateLimit: undefined as never };
+      const request = { raw, method: raw.method, headers: raw.headers, routeOptions, rateLimit: undefined as never };
       const reply = {
         raw: res,
         code: (status: number) => res.status(status),
