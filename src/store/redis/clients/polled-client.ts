@@ -19,7 +19,10 @@ export interface Pause {
   longestMs: number;
 }
 
-/** Waits for a library's client by polling, since a listener would change a client that is not ours. */
+/**
+ * Waits for a library's client by polling, since a lasting listener would change a client that is not ours. Only `nextAttempt`
+ * listens, for one pause at most, since an attempt that is refused can begin and end between two polls.
+ */
 export abstract class PolledClient {
   abstract readonly status: RedisClient['status'];
   /** Why it will never be ready, if that is so. */
